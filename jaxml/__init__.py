@@ -1,0 +1,29 @@
+"""Model selection on JAX: whole degree x alpha x fold sweeps as batched kernels."""
+
+from jaxml import losses, metrics, solvers
+from jaxml.core.status import FitError, FitWarning, Status
+from jaxml.estimators import LinearClassifier, LinearModel, LinearRegression, LogisticRegression, Ridge
+from jaxml.resampling import kfold, leave_one_out
+from jaxml.studies.result import SweepResult
+from jaxml.studies.sweep import cross_validate, sweep
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "FitError",
+    "FitWarning",
+    "LinearClassifier",
+    "LinearModel",
+    "LinearRegression",
+    "LogisticRegression",
+    "Ridge",
+    "Status",
+    "SweepResult",
+    "cross_validate",
+    "kfold",
+    "leave_one_out",
+    "losses",
+    "metrics",
+    "solvers",
+    "sweep",
+]

@@ -1,0 +1,1 @@
+"""The ``jaxml`` command."""

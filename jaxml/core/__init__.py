@@ -1,0 +1,1 @@
+"""What every layer shares: the protocols, statuses, plans and input validation."""

@@ -1,0 +1,77 @@
+"""The boundary with XLA: precision, shapes that recur, and how much effort to spend on compiling."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, wraps
+from typing import Any
+
+import jax
+import numpy as np
+
+EPS = float(np.finfo(np.float64).eps)
+_ALIGNMENT = 64
+
+
+@contextmanager
+def float64() -> Iterator[None]:
+    """The JAX settings that kernels assume, for this thread and this scope alone."""
+    # Kernels report failure as NaN, so a user's NaN trap would fire on fits that are then redone.
+    with (
+        jax.enable_x64(True),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+        jax.debug_nans(False),
+        jax.debug_infs(False),
+    ):
+        yield
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function whose keyword-only arguments are static, and wait for its result.
+
+    Calls take one more keyword: ``small=True`` says that compiling will take longer than running.
+    """
+    parameters = inspect.signature(function).parameters.values()
+    static = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
+
+    @cache
+    def compiled(small: bool) -> Callable[..., Any]:
+        return jax.jit(function, static_argnames=static, compiler_options=_compiler_options(small))
+
+    @wraps(function)
+    def call(*args: Any, small: bool, **kwargs: Any) -> Any:
+        # Unlike np.asarray on a pending result, block_until_ready answers Ctrl-C.
+        return jax.block_until_ready(compiled(small)(*args, **kwargs))
+
+    return call
+
+
+def _compiler_options(small: bool) -> dict[str, Any]:
+    if jax.default_backend() != "cpu":
+        return {}
+    options: dict[str, Any] = {"xla_backend_optimization_level": 1} if small else {}
+    if jax.__version_info__ < (0, 10):
+        # The older code generator is twice as quick to compile; later releases have dropped it.
+        options["xla_cpu_use_fusion_emitters"] = False
+    return options
+
+
+def next_power_of_two(count: float) -> int:
+    return 1 << max(int(np.ceil(count)) - 1, 0).bit_length()
+
+
+def round_up(count: int) -> int:
+    """One of four sizes per doubling, so that new data rarely compiles again."""
+    step = max(next_power_of_two(count) // 8, 8)
+    return -(-count // step) * step
+
+
+def pad_to_device(array: np.ndarray, length: int) -> jax.Array:
+    """Append rows of zeros. The buffer is aligned, so that the CPU backend adopts it without a copy."""
+    size = length * array[0].size
+    buffer = np.zeros(size + _ALIGNMENT // 8)
+    start = -buffer.ctypes.data % _ALIGNMENT // 8
+    padded = buffer[start : start + size].reshape(length, *array.shape[1:])
+    padded[: len(array)] = array
+    return jax.device_put(padded, may_alias=True)

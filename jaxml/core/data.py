@@ -1,0 +1,211 @@
+"""Input validation: whatever the user passes becomes a checked ``Data``, or a clear error."""
+
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+
+@dataclass(frozen=True)
+class Data:
+    """Checked input. The arrays may be the caller's own, so nothing writes to them."""
+
+    X: Any
+    """(rows, columns) in float64, or as passed when an outside estimator will read it."""
+    y: np.ndarray
+    """(rows, targets) in float64; for a classifier, one column of positions in ``classes``."""
+    weight: np.ndarray
+    weighted: bool
+    labels: np.ndarray
+    """The target in the caller's shape, with the caller's labels."""
+    classes: np.ndarray | None
+    feature_names: np.ndarray | None
+    target_names: list[Any] | None
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.y)
+
+    @property
+    def n_targets(self) -> int:
+        return self.y.shape[1]
+
+    @cached_property
+    def live_rows(self) -> np.ndarray:
+        """The rows whose weight is not zero."""
+        return np.flatnonzero(self.weight)
+
+
+def check_data(X: Any, y: Any, sample_weight: Any, *, classifier: bool, numeric: bool = True) -> Data:
+    """Check a data set. With ``numeric=False``, X is left for an outside estimator to judge."""
+    if y is None:
+        raise ValueError("The model requires y to be passed, but the target y is None.")
+    names = column_names(X)
+    feature_names = np.array(names, dtype=object) if names and all(type(n) is str for n in names) else None
+    features = check_features(X) if numeric else X
+    n_rows = features.shape[0] if hasattr(features, "shape") else len(features)
+    labels = np.asarray(y)
+    check_length("y", labels, n_rows)
+    weight = check_weights(sample_weight, n_rows)
+    if classifier:
+        labels = as_vector("y", labels)
+        classes, codes = _encode_classes(labels, weight)
+        target = codes.astype(float)
+    else:
+        classes, target = None, as_numbers("y", y)
+        if target.ndim > 2 or not target.size:
+            raise ValueError(f"y must have shape (rows,) or (rows, targets), not {target.shape}.")
+        labels = target
+    return Data(
+        X=features,
+        y=target.reshape(n_rows, -1),
+        weight=weight,
+        weighted=sample_weight is not None,
+        labels=labels,
+        classes=classes,
+        feature_names=feature_names,
+        target_names=column_names(y),
+    )
+
+
+def column_names(table: Any) -> list[Any] | None:
+    return list(table.columns) if hasattr(table, "columns") else None
+
+
+def check_features(X: Any) -> np.ndarray:
+    """A finite float64 matrix with at least one row and one column."""
+    if sparse.issparse(X):
+        raise TypeError("X is sparse, and jaxml's models need dense data: pass X.toarray().")
+    matrix = as_numbers("X", X)
+    if matrix.ndim != 2:
+        raise ValueError(
+            f"X must have shape (rows, columns), not {matrix.shape}. "
+            "Reshape your data: a single column is X.reshape(-1, 1)."
+        )
+    if not matrix.size:
+        empty = "feature(s)" if len(matrix) else "sample(s)"
+        raise ValueError(f"X has 0 {empty} (shape={matrix.shape}) while a minimum of 1 is required.")
+    return matrix
+
+
+def as_numbers(name: str, values: Any) -> np.ndarray:
+    """Convert to finite float64, naming the first cell that is anything else."""
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise ValueError(f"{name} has rows of different lengths: give every row the same length.") from None
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: pass the real and imaginary parts of {name} apart.")
+    if array.dtype.kind in "mM":
+        raise ValueError(f"{name} holds dates or durations: convert them to numbers, such as days.")
+    try:
+        numbers = array.astype(float, copy=False)
+    except (TypeError, ValueError) as error:
+        cell = next(index for index, value in np.ndenumerate(array) if not _is_number(value))
+        found = "a missing value (NaN)" if pd.isna(array[cell]) is True else repr(str(array[cell]))
+        raise ValueError(
+            f"{name} has {found} at {_locate(cell, values)}, where a number is needed. "
+            "Encode or drop that column, or fill that cell."
+        ) from error
+    with np.errstate(over="ignore", invalid="ignore"):
+        suspect = not np.isfinite(numbers.sum())  # One pass, and no mask the size of the data.
+    if suspect and not (finite := np.isfinite(numbers)).all():
+        cell = tuple(int(i) for i in np.unravel_index(finite.argmin(), numbers.shape))
+        found = "NaN" if np.isnan(numbers[cell]) else "infinity"
+        raise ValueError(
+            f"{name} has {found} at {_locate(cell, values)} "
+            f"({finite.size - np.count_nonzero(finite):,} such in all). Drop those rows or fill those cells."
+        )
+    return numbers
+
+
+def _is_number(value: Any) -> bool:
+    try:
+        float(value)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _locate(cell: tuple[int, ...], table: Any) -> str:
+    if len(cell) < 2:
+        return f"row {cell[0] if cell else 0}"
+    names = column_names(table)
+    return f"column {names[cell[1]] if names else cell[1]!r}, row {cell[0]}"
+
+
+def as_vector(name: str, values: Any) -> np.ndarray:
+    """One value per row; a single column counts."""
+    array = np.asarray(values)
+    if array.ndim == 2 and array.shape[1] == 1:
+        return array[:, 0]
+    if array.ndim != 1:
+        raise ValueError(f"{name} must have one value per row, not shape {array.shape}.")
+    return array
+
+
+def check_length(name: str, array: np.ndarray, n_rows: int) -> None:
+    length = len(array) if array.ndim else 1
+    if length != n_rows or not array.ndim:
+        raise ValueError(
+            f"Inconsistent numbers of samples: the data has {n_rows:,} rows but {name} has length "
+            f"{length:,}. Pass one value per row."
+        )
+
+
+def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weight = as_vector("sample_weight", as_numbers("sample_weight", sample_weight))
+    check_length("sample_weight", weight, n_rows)
+    if weight.min() < 0:
+        row = weight.argmin()
+        raise ValueError(f"sample_weight is negative ({weight[row]:g}) at row {row}. Weights must be >= 0.")
+    if not weight.any():
+        raise ValueError("Every sample_weight is zero: give at least one row a positive weight.")
+    return weight
+
+
+def encode(name: str, values: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted distinct labels, and each row's position among them."""
+    labels = as_vector(name, values)
+    if (missing := pd.isna(labels)).any():
+        raise ValueError(f"{name} has a missing value (NaN) at row {missing.argmax()}. Drop or fill it.")
+    try:
+        return np.unique(labels, return_inverse=True)
+    except TypeError:
+        raise ValueError(f"{name} mixes text and numbers: convert its labels to one type.") from None
+
+
+def _encode_classes(labels: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if labels.dtype.kind in "fc":
+        as_numbers("y", labels)
+    classes, codes = encode("y", labels)
+    if labels.dtype.kind == "f" and (classes != np.round(classes)).any():
+        raise ValueError("Unknown label type: y is continuous. Use a regressor, or pass class labels.")
+    present = classes[np.bincount(codes, weight) > 0]
+    if len(present) < 2:
+        raise ValueError(
+            f"y has only one class ({present.tolist()[0]!r}) among the rows with weight. "
+            "A classifier needs rows of at least two classes."
+        )
+    return classes, codes
+
+
+def check_count(name: str, value: Any, minimum: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise ValueError(f"{name} must be a whole number >= {minimum}, not {value!r}.")
+    return int(value)
+
+
+def unknown(what: str, name: Any, known: Any) -> ValueError:
+    """The error for a misspelt name."""
+    choices = [str(choice) for choice in known]
+    close = get_close_matches(str(name), choices, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    return ValueError(f"Unknown {what} {name!r}.{hint} Choose from: {', '.join(choices)}.")

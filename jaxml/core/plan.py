@@ -1,0 +1,104 @@
+"""A resampling plan as a value: which rows each split trains and tests on."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+TRAIN, TEST = 0, 1
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Splits in compact form, expanded a block at a time.
+
+    One more split, numbered ``n_splits``, trains on all rows and tests on none. It is the refit, and it
+    shares the other splits' kernel.
+    """
+
+    n_rows: int
+    test_rows: np.ndarray
+    """All test sets end to end; split ``s`` owns ``offsets[s]:offsets[s + 1]``."""
+    offsets: np.ndarray
+    repeat: np.ndarray
+    """Per split. A repeat is a run of splits whose test sets are disjoint."""
+    train_rows: Mapping[int, np.ndarray] = field(default_factory=dict)
+    """Only for splits that do not train on all the other rows. A row may occur several times."""
+
+    @classmethod
+    def refit_only(cls, n_rows: int) -> "Plan":
+        return cls(n_rows, np.zeros(0, int), np.zeros(1, int), np.zeros(0, int))
+
+    @classmethod
+    def from_folds(cls, assignments: list[np.ndarray]) -> "Plan":
+        """From each repeat's fold number per row."""
+        sizes = [np.bincount(fold) for fold in assignments]
+        # NumPy sorts small integer types by radix, in linear time.
+        rows = [np.argsort(f.astype(np.min_scalar_type(f.max())), kind="stable") for f in assignments]
+        repeat = np.repeat(np.arange(len(sizes)), [len(size) for size in sizes])
+        return cls(
+            len(assignments[0]), np.concatenate(rows), np.cumsum(np.concatenate([[0], *sizes])), repeat
+        )
+
+    @classmethod
+    def from_pairs(cls, n_rows: int, pairs: Iterable[tuple[np.ndarray, np.ndarray]]) -> "Plan":
+        tests, repeats, train_rows = [], [], {}
+        last_tested, repeat = np.full(n_rows, -1), 0
+        for split, (train, test) in enumerate(pairs):
+            repeat += bool((last_tested[test] == repeat).any())
+            last_tested[test] = repeat
+            if (np.bincount(np.concatenate([train, test]), minlength=n_rows) != 1).any():
+                train_rows[split] = train
+            tests.append(test)
+            repeats.append(repeat)
+        if not tests:
+            raise ValueError("cv gave no splits. A generator is spent after one use: pass a list.")
+        offsets = np.cumsum([0, *map(len, tests)])
+        return cls(n_rows, np.concatenate(tests), offsets, np.array(repeats), train_rows)
+
+    @property
+    def n_splits(self) -> int:
+        return len(self.repeat)
+
+    @property
+    def n_repeats(self) -> int:
+        return int(self.repeat.max(initial=0)) + 1
+
+    @property
+    def is_partition(self) -> bool:
+        """Whether every repeat tests each row once."""
+        return len(self.test_rows) == self.n_rows * self.n_repeats
+
+    @cached_property
+    def is_leave_one_out(self) -> bool:
+        return (
+            self.n_splits == len(self.test_rows) == self.n_rows and self.is_partition and not self.train_rows
+        )
+
+    def rows(self, split: int, side: int) -> np.ndarray:
+        if side == TEST:
+            return self.test_rows[self.offsets[split] : self.offsets[min(split + 1, self.n_splits)]]
+        if split in self.train_rows:
+            return self.train_rows[split]
+        return self.others(self.rows(split, TEST))
+
+    def others(self, rows: np.ndarray) -> np.ndarray:
+        keep = np.ones(self.n_rows, bool)
+        keep[rows] = False
+        return np.flatnonzero(keep)
+
+    def counts(self, splits: np.ndarray, side: int, length: int) -> np.ndarray:
+        """(splits, length): how often each row occurs on one side of each split."""
+        return np.array([np.bincount(self.rows(split, side), minlength=length) for split in splits], float)
+
+    def totals(self, values: np.ndarray) -> np.ndarray:
+        """(2, splits): the sum of a value per row over each side."""
+        test = np.add.reduceat(values[self.test_rows], self.offsets[:-1])
+        train = values.sum(axis=0) - test
+        for split, rows in self.train_rows.items():
+            train[split] = values[rows].sum(axis=0)
+        return np.stack([train, test])
+
+    def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        return ((self.rows(split, TRAIN), self.rows(split, TEST)) for split in range(self.n_splits))

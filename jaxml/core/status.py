@@ -1,0 +1,41 @@
+"""How a fit ended, and what to tell the user about it."""
+
+from enum import IntEnum
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+
+class Status(IntEnum):
+    """The outcome of one fit. Only ``OK`` fits have scores."""
+
+    OK = 0
+    NOT_CONVERGED = 1
+    NO_FINITE_OPTIMUM = 2
+    NOT_FINITE = 3
+    RAISED = 4
+    PENDING = 5
+    """Not fitted yet, or declined by a fast path that could not vouch for it. Never in a result."""
+
+
+class FitWarning(ConvergenceWarning):
+    """Some fits failed or did not converge."""
+
+
+class FitError(ValueError):
+    """No usable fit is left."""
+
+
+_ADVICE = {
+    Status.NOT_CONVERGED: "did not converge (raise max_iter, tol or alpha; the loss must be smooth)",
+    Status.NO_FINITE_OPTIMUM: "had no finite optimum, as when the classes are separable (use alpha > 0)",
+    Status.NOT_FINITE: "gave NaN or infinity (check where the loss is defined, or rescale the data)",
+    Status.RAISED: "raised an exception",
+}
+
+
+def describe_failures(status: np.ndarray, first_error: str = "") -> str:
+    """Count each kind of failure and give its remedy."""
+    counts = {kind: np.count_nonzero(status == kind) for kind in _ADVICE}
+    parts = [f"{count:,} of {status.size:,} fits {_ADVICE[kind]}" for kind, count in counts.items() if count]
+    return "; ".join(parts) + (f". The first was {first_error}" if first_error else "")

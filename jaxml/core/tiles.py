@@ -1,0 +1,93 @@
+"""Passes over the data a few thousand rows at a time, so that expanded features are never stored."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxml.core.compiling import next_power_of_two
+
+MAX_TILE = 2048
+
+
+class Rows(NamedTuple):
+    """X (rows, columns), y (rows, targets) and weights. Padding has weight zero."""
+
+    X: Any
+    y: Any
+    weight: Any
+
+
+class Tiles(NamedTuple):
+    """Sets of rows cut into equal pieces. Only the first ``count`` pieces are in use."""
+
+    rows: Any
+    length: Any
+    owner: Any
+    count: Any
+
+
+def tile_size(wanted: float) -> int:
+    return min(max(next_power_of_two(wanted), 16), MAX_TILE)
+
+
+def cut(sets: Sequence[np.ndarray], size: int, capacity: int) -> Tiles:
+    """Cut sets of rows into tiles. ``capacity`` fixes the shape, whatever the sets' exact sizes."""
+    counts = [-(-len(rows) // size) for rows in sets]
+    capacity = capacity if sum(counts) <= capacity else next_power_of_two(sum(counts))
+    flat = np.zeros(capacity * size, np.int32)
+    length, owner = np.zeros((2, capacity), np.int32)
+    start = 0
+    for number, (rows, count) in enumerate(zip(sets, counts, strict=True)):
+        flat[start * size :][: len(rows)] = rows
+        length[start : start + count] = np.minimum(len(rows) - size * np.arange(count), size)
+        owner[start : start + count] = number
+        start += count
+    return Tiles(flat.reshape(capacity, size), length, owner, np.int32(start))
+
+
+def take(rows: Rows, index: Any) -> Rows:
+    return Rows(
+        *(array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False) for array in rows)
+    )
+
+
+def sum_by_set(function: Callable[[Rows, Any], Any], rows: Rows, tiles: Tiles, totals: Any) -> Any:
+    """Add ``function(tile, set number)`` over each set's tiles to that set's entry of ``totals``."""
+
+    def add_tile(position: Any, totals: Any) -> Any:
+        index, length, owner = (_entry(array, position) for array in tiles[:3])
+        tile = take(rows, index)
+        weight = jnp.where(jnp.arange(len(index)) < length, tile.weight, 0.0)
+        return jax.tree.map(
+            lambda total, part: jax.lax.dynamic_update_index_in_dim(
+                total, _entry(total, owner) + part, owner, 0, allow_negative_indices=False
+            ),
+            totals,
+            function(tile._replace(weight=weight), owner),
+        )
+
+    return jax.lax.fori_loop(0, tiles.count, add_tile, totals)
+
+
+def _entry(array: Any, position: Any) -> Any:
+    return jax.lax.dynamic_index_in_dim(array, position, keepdims=False, allow_negative_indices=False)
+
+
+def reduce_rows(step: Callable[[Any, Any], Any], initial: Any, arrays: Any) -> Any:
+    """Carry a value through consecutive tiles of a pytree of arrays whose first axis is the row."""
+    n_rows = len(jax.tree.leaves(arrays)[0])
+    size = n_rows if n_rows <= 2 * MAX_TILE else math.gcd(n_rows, MAX_TILE)
+    if size == n_rows:
+        return step(initial, arrays)
+    tiled = jax.tree.map(lambda array: array.reshape(-1, size, *array.shape[1:]), arrays)
+    return jax.lax.scan(lambda carried, tile: (step(carried, tile), None), initial, tiled)[0]
+
+
+def sum_rows(function: Callable[[Any], Any], arrays: Any) -> Any:
+    """Add up ``function(tile)`` over consecutive tiles."""
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, arrays))
+    return reduce_rows(lambda total, tile: jax.tree.map(jnp.add, total, function(tile)), zeros, arrays)

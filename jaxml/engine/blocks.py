@@ -1,0 +1,75 @@
+"""Cut splits x candidates into equal blocks that fit the memory budget."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxml.core.compiling import next_power_of_two
+from jaxml.core.protocol import Cost, Hyper
+
+UNUSED = -1
+_MAX_FLOPS = 3e11
+"""A few seconds of CPU time, so that the progress bar moves."""
+
+
+class Lattice(NamedTuple):
+    """Candidates arranged in lines that share their costly work, from the largest value to the smallest."""
+
+    candidate: np.ndarray
+    """(lines, points). Short lines repeat their last point, marked ``UNUSED``."""
+    hyper: Hyper
+
+    def window(self, start: int, width: int) -> "Lattice":
+        points = start + np.arange(width)
+        inside = np.minimum(points, self.candidate.shape[1] - 1)
+        hyper = {
+            name: values[:, inside] if values.ndim == 2 else values for name, values in self.hyper.items()
+        }
+        return Lattice(np.where(points == inside, self.candidate[:, inside], UNUSED), hyper)
+
+
+class Block(NamedTuple):
+    splits: np.ndarray
+    """Padded with the refit's number."""
+    lattice: Lattice
+
+
+def arrange(candidates: np.ndarray, hyper: Hyper, shared: tuple[str, ...]) -> Lattice:
+    order = np.lexsort(
+        [-values for name, values in hyper.items() if name not in shared] + [hyper[n] for n in shared]
+    )
+    new_line = np.arange(len(order)) == 0
+    for name in shared:
+        new_line[1:] |= np.diff(hyper[name][order]) != 0
+    starts = np.flatnonzero(new_line)
+    lengths = np.diff(starts, append=len(order))[:, None]
+    points = np.arange(lengths.max())
+    position = order[starts[:, None] + np.minimum(points, lengths - 1)]
+    return Lattice(
+        np.where(points < lengths, candidates[position], UNUSED),
+        {name: values[position[:, 0] if name in shared else position] for name, values in hyper.items()},
+    )
+
+
+def blocks(
+    splits: np.ndarray, lattice: Lattice, cost: Cost, budget: float, *, padding: int, round_shapes: bool
+) -> Iterator[Block]:
+    """Splits are divided first, because a split's candidates share most of its work."""
+    n_lines, n_points = lattice.candidate.shape
+    limits = [(budget, cost.split_bytes, cost.fit_bytes), (_MAX_FLOPS, cost.split_flops, cost.fit_flops)]
+    # Where a split alone is over a limit, fewer points would repeat its work and save next to nothing.
+    room = min(max(limit - split, split) / max(n_lines * fit, 1) for limit, split, fit in limits)
+    width = _equal_part(next_power_of_two(n_points) if round_shapes else n_points, room)
+    room = min(limit / max(split + n_lines * width * fit, 1) for limit, split, fit in limits)
+    height = _equal_part(next_power_of_two(len(splits)) if round_shapes else len(splits), room)
+    for point in range(0, n_points, width):
+        window = lattice.window(point, width)
+        for start in range(0, len(splits), height):
+            part = splits[start : start + height]
+            yield Block(np.append(part, np.full(height - len(part), padding)), window)
+
+
+def _equal_part(total: int, room: float) -> int:
+    n_parts = -(-total // max(int(room), 1))
+    return -(-total // n_parts)

@@ -1,0 +1,144 @@
+"""The compiled runner: each route's paths in turn, block by block, until no fit is pending."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxml.core.compiling import float64
+from jaxml.core.plan import TEST
+from jaxml.core.protocol import Fit, Fits, Model, Path, Route
+from jaxml.core.status import Status
+from jaxml.engine.blocks import UNUSED, Block, arrange, blocks
+from jaxml.engine.outcome import Outcome
+from jaxml.engine.progress import progress_bar
+from jaxml.engine.scoring import BlockScores, with_scoring
+from jaxml.engine.vmapped import Vmapped
+
+
+class Fitted(NamedTuple):
+    """One model fitted to all rows, in NumPy."""
+
+    model: Model
+    basis: Any
+    fit: Fit
+
+
+class Refits:
+    """The all-rows fits that came with the blocks, kept until the winner is known."""
+
+    def __init__(self, budget: float) -> None:
+        self._room = budget
+        self._blocks: list[tuple[np.ndarray, Fitted]] = []
+
+    def keep(self, model: Model, block: Block, fits: Fits) -> None:
+        basis, fit = jax.tree.map(lambda array: np.array(np.asarray(array)[-1]), (fits.basis, fits.fit))
+        if self._room > 0 or block.lattice.candidate.size == 1:
+            self._room -= sum(array.nbytes for array in jax.tree.leaves(fit))
+            self._blocks.append((block.lattice.candidate, Fitted(model, basis, fit)))
+
+    def find(self, candidate: int) -> Fitted | None:
+        for candidates, fitted in self._blocks:
+            for cell in map(
+                tuple, np.argwhere((candidates == candidate) & (fitted.fit.status != Status.PENDING))
+            ):
+                return fitted._replace(
+                    fit=jax.tree.map(lambda array, cell=cell: np.array(array[cell]), fitted.fit)
+                )
+        return None
+
+
+def run_compiled(routes: list[Route], outcome: Outcome) -> Refits:
+    job, n_splits = outcome.job, outcome.job.plan.n_splits
+    refits = Refits(job.budget / 4)
+    with float64(), progress_bar(outcome.status.size, outcome.request.progress) as advance:
+        for route in routes:
+            splits, members = np.arange(n_splits + outcome.request.refit), np.arange(len(route.candidates))
+            for attempt, path in enumerate((*route.paths, Vmapped(job, route.model))):
+                _run_path(path, route, splits, members, outcome, refits, advance, retry=attempt > 0)
+                # A sweep needs one refit only, so it does not retry the others. A lone fit does.
+                if n_splits:
+                    pending = outcome.status[:, _as_slice(route.candidates)] == np.int8(Status.PENDING)
+                    if not pending.any():
+                        break
+                    splits, members = np.flatnonzero(pending.any(axis=1)), np.flatnonzero(pending.any(axis=0))
+                elif refits.find(route.candidates[0]) is not None:
+                    break
+    return refits
+
+
+def _run_path(
+    path: Path,
+    route: Route,
+    splits: np.ndarray,
+    members: np.ndarray,
+    outcome: Outcome,
+    refits: Refits,
+    advance: Callable[[int], None],
+    *,
+    retry: bool,
+) -> None:
+    job, refit = outcome.job, outcome.job.plan.n_splits
+    hyper = {name: values[members] for name, values in route.hyper.items()}
+    lattice = arrange(route.candidates[members], hyper, route.model.shared)
+    cost = with_scoring(path.cost(len(lattice.candidate)), job, outcome.request)
+    outcome.note_path(path.name)
+    # How many fits are retried depends on the data, so small retries are padded to shapes that recur.
+    for block in blocks(splits, lattice, cost, job.budget, padding=refit, round_shapes=retry and job.small):
+        fits = path.run(block.splits, block.lattice.hyper)
+        if block.splits[-1] == refit:
+            refits.keep(route.model, block, fits)
+        if block.splits[0] != refit:
+            advance(_record(route.model, block, fits, outcome))
+
+
+def _record(model: Model, block: Block, fits: Fits, outcome: Outcome) -> int:
+    """Score and store the fits that were pending and no longer are. Returns their number."""
+    job, lattice = outcome.job, block.lattice.candidate
+    splits = block.splits[block.splits != job.plan.n_splits]
+    used = np.flatnonzero(lattice != UNUSED)
+    used = used[np.argsort(lattice.flat[used])]
+    candidates = lattice.flat[used]
+    index: Any = _as_slice(splits), _as_slice(candidates)
+    if not any(isinstance(part, slice) for part in index):
+        index = np.ix_(splits, candidates)
+
+    def by_candidate(values: Any) -> np.ndarray:
+        values = np.asarray(values)
+        return values.reshape(len(values), -1, *values.shape[3:])[:, _as_slice(used)]
+
+    status = np.asarray(fits.fit.status)[: len(splits)]
+    settled = (outcome.status[index] == np.int8(Status.PENDING)) & (
+        by_candidate(status) != np.int8(Status.PENDING)
+    )
+    n_settled = int(np.count_nonzero(settled))
+    first_try = outcome.status[index].min() == Status.PENDING
+
+    def store(target: np.ndarray, values: Any) -> None:
+        values = by_candidate(np.asarray(values)[: len(splits)])
+        mask = settled.reshape(*settled.shape, *[1] * (values.ndim - 2))
+        target[index] = values if first_try else np.where(mask, values, target[index])
+
+    for target, values in zip((outcome.steps, outcome.residual, outcome.status), fits.fit[1:], strict=True):
+        if values is not None:
+            store(target, values)
+    if not n_settled:
+        return 0
+    scores = BlockScores(job, model, block.splits, fits, (status == np.int8(Status.OK)) & (lattice != UNUSED))
+    for side, term, means in scores.means(outcome.request):
+        store(outcome.means[side][term], means)
+    for kind in outcome.request.held_out:
+        for position, split in enumerate(splits):
+            values = by_candidate(scores.outputs(kind, position, TEST))[:, settled[position]]
+            outcome.keep_held_out(kind, split, candidates[settled[position]], values)
+    return n_settled
+
+
+def _as_slice(index: np.ndarray) -> Any:
+    """Slices copy several times faster than index arrays, which shows in leave-one-out's million cells."""
+    step = int(index[1] - index[0]) if len(index) > 1 else 1
+    if abs(step) != 1 or (np.diff(index) != step).any():
+        return index
+    stop = int(index[-1]) + step
+    return slice(int(index[0]), stop if stop >= 0 else None, step)

@@ -1,0 +1,134 @@
+"""The host runner: any scikit-learn estimator, cloned and fitted on slices of the rows."""
+
+from collections.abc import Callable
+from functools import cache
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import has_fit_parameter
+
+from jaxml.core.data import Data
+from jaxml.core.plan import TEST, TRAIN
+from jaxml.core.protocol import Output
+from jaxml.core.status import Status
+from jaxml.engine.outcome import Outcome, Request
+from jaxml.engine.progress import progress_bar
+from jaxml.metrics import term_mean
+
+_MAX_REPEATED_ROWS = 100_000_000
+
+
+class _Cell(NamedTuple):
+    status: Status
+    error: str = ""
+    means: Any = ((), ())
+    held_out: Any = ()
+
+
+def configure(estimator: Any, params: dict[str, Any]) -> Any:
+    """A fresh copy with these parameters. They are cloned too, as they may be estimators themselves."""
+    return clone(estimator).set_params(**clone(params, safe=False))
+
+
+def run_on_host(candidate: Callable[[int], Any], outcome: Outcome, n_jobs: int | None) -> None:
+    """``candidate(number)`` makes an unfitted estimator."""
+    data, plan, request = outcome.job.data, outcome.job.plan, outcome.request
+    numbers = range(outcome.status.shape[1])
+    outcome.note_path("host")
+    tasks = (
+        delayed(_run_cell)(candidate(number), data, sides, request) for sides in plan for number in numbers
+    )
+    with progress_bar(outcome.status.size, request.progress) as advance:
+        cells = Parallel(n_jobs, return_as="generator")(tasks)
+        for cell, (split, number) in zip(cells, product(range(plan.n_splits), numbers), strict=True):
+            outcome.status[split, number] = cell.status
+            outcome.first_error = outcome.first_error or cell.error
+            for side in (TRAIN, TEST):
+                for term, mean in cell.means[side]:
+                    outcome.means[side][request.terms[side][term]][split, number] = mean
+            for kind, values in cell.held_out:
+                outcome.keep_held_out(kind, split, [number], values[:, None])
+            advance(1)
+
+
+def fit_on_rows(estimator: Any, data: Data, rows: np.ndarray) -> tuple[Any, np.ndarray]:
+    """Fit in place. Also returns the rows that it saw, in order."""
+    rows = rows[data.weight[rows] > 0]
+    weight, keywords = data.weight[rows], {}
+    if (weight != 1).any():
+        names = weight_parameters(estimator, data)
+        if names:
+            keywords = dict.fromkeys(names, weight)
+        else:
+            rows = np.repeat(rows, weight.astype(int))
+    return estimator.fit(_slice(estimator, data.X, rows, rows), data.labels[rows], **keywords), rows
+
+
+def weight_parameters(estimator: Any, data: Data) -> list[str]:
+    """The ``fit`` arguments that take the weights, or none if rows must be repeated instead."""
+    names = _weight_parameters(estimator)
+    if not names and ((data.weight != np.round(data.weight)).any() or data.weight.sum() > _MAX_REPEATED_ROWS):
+        raise ValueError(
+            f"{type(estimator).__name__} takes no sample_weight, so its rows must be repeated instead: "
+            "pass small whole numbers as weights, or use an estimator that takes them."
+        )
+    return names
+
+
+def _weight_parameters(estimator: Any) -> list[str]:
+    if not isinstance(estimator, Pipeline):
+        return ["sample_weight"] if has_fit_parameter(estimator, "sample_weight") else []
+    steps = [(name, _weight_parameters(step)) for name, step in estimator.steps if hasattr(step, "fit")]
+    return [f"{name}__{parameter}" for name, found in steps for parameter in found] if steps[-1][1] else []
+
+
+def _slice(estimator: Any, X: Any, rows: np.ndarray, train_rows: np.ndarray) -> Any:
+    part = _safe_indexing(indexable(X)[0], rows)
+    return _safe_indexing(part, train_rows, axis=1) if get_tags(estimator).input_tags.pairwise else part
+
+
+def _run_cell(estimator: Any, data: Data, sides: tuple[np.ndarray, np.ndarray], request: Request) -> _Cell:
+    kinds = [{term.reads for term in terms} for terms in request.terms]
+    kinds[TEST] |= set(request.held_out)
+    try:
+        estimator, seen = fit_on_rows(estimator, data, sides[TRAIN])
+        features = cache(lambda side: _slice(estimator, data.X, sides[side], seen))
+        outputs = [
+            {k: _output(estimator, k, features(side), data) for k in kinds[side]} for side in (TRAIN, TEST)
+        ]
+    except Exception as error:  # An outside estimator may raise anything; it costs this fit, not the study.
+        return _Cell(Status.RAISED, f"{type(error).__name__}: {error}")
+    means = [
+        [
+            (n, term_mean(term, data.y[rows], found[term.reads], data.weight[rows]))
+            for n, term in enumerate(terms)
+        ]
+        if data.weight[rows].any()
+        else []
+        for rows, terms, found in zip(sides, request.terms, outputs, strict=True)
+    ]
+    return _Cell(Status.OK, "", means, [(kind, outputs[TEST][kind]) for kind in request.held_out])
+
+
+def _output(estimator: Any, kind: Output, X: Any, data: Data) -> np.ndarray:
+    """(rows, columns), with classes numbered as in the whole data set, whichever the fit saw."""
+    if data.classes is None:
+        return np.asarray(estimator.predict(X), float).reshape(-1, data.n_targets)
+    if kind == "label":
+        return np.searchsorted(data.classes, estimator.predict(X)).reshape(-1, 1).astype(float)
+    if (
+        kind == "score"
+        and len(estimator.classes_) == len(data.classes)
+        and hasattr(estimator, "decision_function")
+    ):
+        scores = np.asarray(estimator.decision_function(X), float)
+        return scores.reshape(len(scores), -1)
+    seen = estimator.predict_proba(X)
+    probability = np.zeros((len(seen), len(data.classes)))
+    probability[:, np.searchsorted(data.classes, estimator.classes_)] = seen
+    return probability[:, 1:] if len(data.classes) == 2 else probability

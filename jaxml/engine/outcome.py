@@ -1,0 +1,65 @@
+"""What a study asks the engine for, and the arrays that every runner fills in."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxml.core.plan import TEST
+from jaxml.core.protocol import Job, Output
+from jaxml.core.status import Status
+from jaxml.metrics import SQUARED_ERROR, Term
+
+
+@dataclass(frozen=True)
+class Request:
+    terms: tuple[tuple[Term, ...], tuple[Term, ...]] = ((), ())
+    """What to average over the training rows, and over the test rows."""
+    held_out: tuple[Output, ...] = ()
+    """The outputs to keep for each test row."""
+    refit: bool = True
+    progress: bool | None = None
+
+    @property
+    def squared_errors_suffice(self) -> tuple[bool, bool]:
+        train, test = (set(terms) <= {SQUARED_ERROR} for terms in self.terms)
+        return train, test and not self.held_out
+
+
+class Outcome:
+    """Arrays start with the axes (split, candidate). Only fits whose status is OK have meaningful entries."""
+
+    def __init__(self, job: Job, request: Request, n_candidates: int) -> None:
+        self.job, self.request = job, request
+        data, plan = job.data, job.plan
+        shape = (plan.n_splits, n_candidates)
+        self.status = np.full(shape, Status.PENDING, np.int8)
+        self.steps = np.zeros(shape, np.int32)
+        self.residual = np.zeros(shape, np.float32)
+        self.means = [
+            {term: np.zeros((*shape, data.n_targets if term.per_row else 1)) for term in terms}
+            for terms in request.terms
+        ]
+        self.held_out = {
+            kind: np.full((plan.n_repeats, plan.n_rows, n_candidates, _width(job, kind)), np.nan)
+            for kind in request.held_out
+        }
+        self.paths: list[str] = []
+        self.first_error = ""
+
+    def keep_held_out(self, kind: Output, split: int, candidates: Any, values: np.ndarray) -> None:
+        """``values`` has the axes (test row, candidate, column)."""
+        plan = self.job.plan
+        self.held_out[kind][plan.repeat[split], plan.rows(split, TEST)[:, None], candidates] = values
+
+    def note_path(self, name: str) -> None:
+        if name not in self.paths:
+            self.paths.append(name)
+
+
+def _width(job: Job, kind: Output) -> int:
+    """Of two classes, only the second has a column."""
+    classes = job.data.classes
+    if classes is not None and len(classes) > 2 and kind != "label":
+        return len(classes)
+    return job.data.n_targets

@@ -1,0 +1,144 @@
+"""Score a fitted block: from what the path already knows where possible, otherwise from predictions."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxml.core.compiling import kernel, round_up
+from jaxml.core.plan import TEST, TRAIN
+from jaxml.core.protocol import Cost, Fits, Job, Model, Output
+from jaxml.core.tiles import Rows, Tiles, cut, sum_by_set, take, tile_size
+from jaxml.engine.outcome import Request
+from jaxml.metrics import SQUARED_ERROR, Term, term_mean, term_sum
+
+_TILE_CELLS = 2**18
+_PREDICTION_ROWS = 8192
+
+
+def with_scoring(cost: Cost, job: Job, request: Request) -> Cost:
+    """A path's cost, and that of predicting where the request cannot do without."""
+    train, test = (not enough for enough in request.squared_errors_suffice)
+    test_rows = len(job.plan.test_rows) / max(job.plan.n_splits, 1)
+    n_rows = job.length if train else test * test_rows
+    on_host = request.held_out or not all(term.per_row for terms in request.terms for term in terms)
+    cells = n_rows * job.data.n_targets
+    # On the host, one split's predictions are held at a time; this allows for a few splits to a block.
+    return cost._replace(
+        split_bytes=cost.split_bytes + 8 * n_rows,
+        fit_bytes=cost.fit_bytes + 4 * cells * bool(on_host),
+        fit_flops=cost.fit_flops + cells * (2 * job.data.X.shape[1] + 200),
+    )
+
+
+class BlockScores:
+    """Scores the first ``len(wanted)`` splits. ``wanted`` marks the fits whose scores will be kept."""
+
+    def __init__(self, job: Job, model: Model, splits: np.ndarray, fits: Fits, wanted: np.ndarray) -> None:
+        self.job, self.model, self.splits, self.fits, self.wanted = job, model, splits, fits, wanted
+
+    def means(self, request: Request) -> Iterator[tuple[int, Term, np.ndarray]]:
+        """Each side's terms, with the axes (split, line, point, target)."""
+        count, fits = len(self.wanted), self.fits
+        missing = np.zeros((len(self.splits), 2), bool)
+        known: dict[tuple[int, Term], np.ndarray] = {}
+        unknown: list[tuple[int, Term]] = []
+        for side, term in ((side, term) for side in (TRAIN, TEST) for term in request.terms[side]):
+            if not term.per_row:
+                yield (
+                    side,
+                    term,
+                    np.stack([self._whole_side(term, position, side) for position in range(count)]),
+                )
+            elif term == SQUARED_ERROR and fits.squared_errors is not None:
+                known[side, term] = means = np.asarray(fits.squared_errors[side])[:count]
+                if fits.held_out is None and np.isnan(means).any():
+                    missing[:count, side] |= (np.isnan(means).any(axis=-1) & self.wanted).any(axis=(1, 2))
+                    unknown.append((side, term))
+            elif fits.held_out is not None:
+                y = self.job.data.y[self._held_out_rows(), None, None]
+                known[side, term] = term.function(y, np.asarray(fits.held_out)[:count])
+            else:
+                missing[:count, side] = True
+                unknown.append((side, term))
+        if missing.any():
+            terms = tuple(dict.fromkeys(term for _, term in unknown))
+            found = dict(zip(terms, self._from_predictions(terms, missing), strict=True))
+            for side, term in unknown:
+                rescored = missing[:count, side, None, None, None]
+                known[side, term] = np.where(
+                    rescored, found[term][:count, side], known.get((side, term), np.nan)
+                )
+        for (side, term), means in known.items():
+            yield side, term, means
+
+    def outputs(self, kind: Output, position: int, side: int) -> np.ndarray:
+        """(row, line, point, column) for one side of one split."""
+        if self.fits.held_out is not None:
+            return np.asarray(self.fits.held_out)[position, None]
+        job, size = self.job, min(self.job.length, _PREDICTION_ROWS)
+        rows = job.plan.rows(self.splits[position], side)
+        fitted = jax.tree.map(
+            lambda array: np.asarray(array)[position], (self.fits.basis, self.fits.fit.params)
+        )
+        parts = [
+            _predict(job.rows, index, fitted, model=self.model, kind=kind, small=job.small)
+            for index in np.resize(rows, (-(-len(rows) // size), size))
+        ]
+        return np.moveaxis(np.concatenate(parts, axis=2)[:, :, : len(rows)], 2, 0)
+
+    def _held_out_rows(self) -> np.ndarray:
+        return self.job.plan.test_rows[self.splits[: len(self.wanted)]]
+
+    def _whole_side(self, term: Term, position: int, side: int) -> np.ndarray:
+        data, rows = self.job.data, self.job.plan.rows(self.splits[position], side)
+        y, weight = data.y[rows], data.weight[rows]
+        means = np.full((*self.wanted.shape[1:], 1), np.nan)
+        if weight.any():
+            outputs = self.outputs(term.reads, position, side)
+            for line, point in np.argwhere(self.wanted[position]):
+                means[line, point] = term_mean(term, y, outputs[:, line, point], weight)
+        return means
+
+    def _from_predictions(self, terms: tuple[Term, ...], missing: np.ndarray) -> list[np.ndarray]:
+        job, plan, none = self.job, self.job.plan, np.zeros(0, int)
+        sets = [
+            plan.rows(split, side) if missing[position, side] else none
+            for position, split in enumerate(self.splits)
+            for side in (TRAIN, TEST)
+        ]
+        typical = job.length if missing[:, TRAIN].any() else round_up(len(plan.test_rows) // plan.n_splits)
+        size = tile_size(min(typical / 8, _TILE_CELLS / (self.wanted[0].size * job.data.n_targets)))
+        tiles = cut(sets, size, len(self.splits) * (typical // size + 2))
+        fitted = (self.fits.basis, self.fits.fit.params)
+        means = _average(job.rows, tiles, fitted, model=self.model, terms=terms, small=job.small)
+        return [np.asarray(array).reshape(-1, 2, *array.shape[1:]) for array in means]
+
+
+def _over_lattice(function: Any, params: Any) -> Any:
+    return jax.vmap(jax.vmap(function))(params)
+
+
+@kernel
+def _average(rows: Rows, tiles: Tiles, fitted: Any, *, model: Model, terms: tuple[Term, ...]) -> list[Any]:
+    def of_tile(tile: Rows, owner: Any) -> Any:
+        basis, params = jax.tree.map(lambda array: array[owner // 2], fitted)
+
+        def of_fit(params: Any) -> list[Any]:
+            eta = model.predict(basis, params, tile.X)
+            return [term_sum(term, tile.y, model.output(term.reads, eta), tile.weight) for term in terms]
+
+        return _over_lattice(of_fit, params), tile.weight.sum()
+
+    n_splits, *lattice = jax.tree.leaves(fitted[1])[0].shape[:3]
+    zeros = [jnp.zeros((2 * n_splits, *lattice, rows.y.shape[1]))] * len(terms)
+    sums, mass = sum_by_set(of_tile, rows, tiles, (zeros, jnp.zeros(2 * n_splits)))
+    return [total / mass[:, None, None, None] for total in sums]
+
+
+@kernel
+def _predict(rows: Rows, index: Any, fitted: Any, *, model: Model, kind: Output) -> Any:
+    X, (basis, params) = take(rows, index).X, fitted
+    return _over_lattice(lambda params: model.output(kind, model.predict(basis, params, X)), params)

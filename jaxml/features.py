@@ -1,0 +1,105 @@
+"""Polynomial terms, and how they change when the columns' origin moves."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import combinations_with_replacement, product
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from scipy import sparse
+
+MAX_TERMS = 1_000_000
+MAX_DEGREE = 100
+
+
+@dataclass(frozen=True)
+class Terms:
+    """The constant, then the monomials in ``PolynomialFeatures`` order: lower degrees are a prefix."""
+
+    n_columns: int
+    degree: int
+
+    def __post_init__(self) -> None:
+        if self.degree > MAX_DEGREE:
+            raise ValueError(f"degree {self.degree} is above the limit of {MAX_DEGREE}: lower it.")
+        if self.degree > 1 and self.size > MAX_TERMS:
+            raise ValueError(
+                f"degree {self.degree} on {self.n_columns:,} columns makes {self.size - 1:,} polynomial terms; "
+                f"the limit is {MAX_TERMS:,}. Lower the degree or use fewer columns."
+            )
+
+    @property
+    def size(self) -> int:
+        return self.size_at(self.degree)
+
+    def size_at(self, degree: int) -> int:
+        return math.comb(self.n_columns + int(degree), int(degree))
+
+    @property
+    def factors(self) -> np.ndarray:
+        """(terms, degree): each term's factors, numbered from 1. Factor 0 is the constant."""
+        return _factors(self.n_columns, self.degree)
+
+    @property
+    def degrees(self) -> np.ndarray:
+        return np.count_nonzero(self.factors, axis=1)
+
+    def expand(self, columns: Any) -> Any:
+        """(columns, ...) to (terms, ...), for NumPy or JAX arrays."""
+        xp = columns.__array_namespace__()
+        factors = xp.concatenate([xp.ones_like(columns[:1]), columns])
+        if self.degree == 1:
+            return factors
+        if xp is np:
+            return math.prod(factors[index] for index in self.factors.T)
+        return math.prod(
+            factors.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+            for index in self.factors.T
+        )
+
+    def translation(self, offset: Any) -> Any:
+        """The lower triangular T with ``expand(x + offset) == T @ expand(x)``. Sparse for NumPy input."""
+        term, part, rest, binomial = _binomial_expansion(self.n_columns, self.degree)
+        entries, shape = binomial * self.expand(offset)[rest], (self.size, self.size)
+        if isinstance(offset, np.ndarray):
+            return sparse.csr_array((entries, (term, part)), shape)
+        return jnp.zeros(shape).at[term, part].set(entries, mode="promise_in_bounds", unique_indices=True)
+
+    def names(self, columns: Any) -> list[str]:
+        """Names of the terms after the constant, such as ``age^2 bmi``."""
+        powers = (Counter(row[row > 0] - 1).items() for row in self.factors[1:])
+        return [" ".join(f"{columns[c]}" + (f"^{k}" if k > 1 else "") for c, k in term) for term in powers]
+
+
+@lru_cache(32)
+def _factors(n_columns: int, degree: int) -> np.ndarray:
+    return np.array(list(combinations_with_replacement(range(n_columns + 1), degree)), np.int32)
+
+
+class _Expansion(NamedTuple):
+    term: np.ndarray
+    part: np.ndarray
+    rest: np.ndarray
+    binomial: np.ndarray
+
+
+@lru_cache(32)
+def _binomial_expansion(n_columns: int, degree: int) -> _Expansion:
+    """Every way to write a term as the product of two terms, with its binomial coefficient."""
+    monomials = [tuple(f for f in row if f) for row in _factors(n_columns, degree).tolist()]
+    position = {monomial: number for number, monomial in enumerate(monomials)}
+    entries = []
+    for number, monomial in enumerate(monomials):
+        choices = [
+            [((column,) * k, (column,) * (power - k), math.comb(power, k)) for k in range(power + 1)]
+            for column, power in Counter(monomial).items()
+        ]
+        for choice in product(*choices):
+            part, rest, binomial = (), (), 1.0
+            for more_part, more_rest, ways in choice:
+                part, rest, binomial = part + more_part, rest + more_rest, binomial * ways
+            entries.append((number, position[part], position[rest], binomial))
+    return _Expansion(*map(np.array, zip(*entries, strict=True)))

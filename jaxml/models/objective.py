@@ -1,0 +1,64 @@
+"""The objective of a smooth loss, ``sum(weight * loss(y, eta)) + alpha / 2 * penalty``, row by row."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+
+from jaxml.core.tracing import RowFunction
+from jaxml.metrics import mean_and_variance
+
+
+class Start(NamedTuple):
+    """Where a solver begins, and the scales that free it from the units of y and of the loss."""
+
+    intercept: Any
+    unit: Any
+    """A large change in eta."""
+    curvature: Any
+    """A typical second derivative of the loss."""
+    one_class: Any
+
+
+@dataclass(frozen=True)
+class Objective:
+    loss: RowFunction
+    classifier: bool
+    tol: float
+    max_iter: int
+
+    def rows(self, y: Any, eta: Any, weight: Any) -> list[Any]:
+        """Each row's weighted loss, slope and curvature. XLA drops those that go unused.
+
+        The derivatives are taken before masking, so a NaN in a row without weight reaches nothing.
+        """
+        return [jnp.where(weight > 0, weight * part, 0.0) for part in self.loss(y, eta)]
+
+    def start(self, y: Any, weight: Any, fit_intercept: bool) -> Start:
+        (mean,), (variance,) = mean_and_variance(y[:, None], weight)
+        # The best constant under the identity, log and logit links: try each.
+        guesses = jnp.stack(
+            [0.0, mean, jnp.log(mean), jnp.log(mean / (1 - mean))][: 4 if fit_intercept else 1]
+        )
+        values = self.rows(y, guesses[:, None], weight)[0].sum(axis=1)
+        intercept = guesses[jnp.where(jnp.isfinite(values + guesses), values, jnp.inf).argmin()]
+        unit = jnp.where(self.classifier | (variance == 0), 1.0, jnp.sqrt(variance))
+        _, slope, curvature = self.rows(y, intercept, weight)
+        # A robust loss may have next to no curvature here; its slopes still show its scale.
+        secant = jnp.abs(slope).sum() / unit
+        curvature = jnp.where(curvature.sum() > 0.05 * secant, curvature.sum(), secant) / weight.sum()
+        one_class = self.classifier & fit_intercept & (variance == 0)
+        return Start(intercept, unit, jnp.where(curvature > 0, curvature, 1.0), one_class)
+
+
+@dataclass(frozen=True)
+class ImpliedProbability:
+    """The probability of class 1 for which eta minimises the expected loss."""
+
+    loss: RowFunction
+
+    def __call__(self, eta: Any) -> Any:
+        up, down = jnp.maximum(self.loss(0.0, eta)[1], 0), jnp.maximum(-self.loss(1.0, eta)[1], 0)
+        # Far out, both slopes may vanish or overflow; there the sign decides.
+        probability = 1 / (1 + down / up)
+        return jnp.where(jnp.isnan(probability) & ~jnp.isnan(eta), eta > 0, probability)

@@ -1,0 +1,296 @@
+"""Smooth losses of eta, for all splits at once.
+
+The splits' coefficients are the rows of one matrix, so a gradient for all is two matrix products. They
+walk down the alphas together, each starting where the last one ended. Steps are L-BFGS on top of a stored
+Hessian, which is shared along the way and between the splits; it is recomputed only when slow progress
+has cost as much as that would, and becomes each split's own if sharing still stalls. Each fit stops on
+its own gradient. No step needs the loss's value, which costs as much again.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.linalg import cho_solve
+
+from jaxml.core.compiling import kernel
+from jaxml.core.protocol import Cost, Fit, Fits, Hyper, Job
+from jaxml.core.status import Status
+from jaxml.core.tiles import Rows, sum_rows
+from jaxml.models.basis import Coefficients, Design, Frame, expand
+from jaxml.models.moments import RowSets, geometry, row_sets, split_moments
+from jaxml.models.objective import Objective, Start
+from jaxml.models.ridge_moments import MomentPath
+from jaxml.solvers import relative_step
+
+_MEMORY = 6
+_MIN_PIVOT = 1e-10
+"""Curvature below this share of its first value means collinear terms or separable classes."""
+
+
+class SharedCurvature(MomentPath):
+    name = "shared curvature"
+
+    def __init__(self, job: Job, design: Design, objective: Objective) -> None:
+        super().__init__(job, design)
+        self.objective = objective
+
+    def cost(self, n_lines: int) -> Cost:
+        n, size = self.job.length, self.design.terms.size
+        return Cost(128 * size**2 + 64 * n, 16 * size, 4 * n * size**2, 20 * n * (size + 100) + size**3)
+
+    def run(self, splits: np.ndarray, hyper: Hyper) -> Fits:
+        job, terms = self.job, self.design.terms
+        fit = _fit(
+            job.rows,
+            row_sets(job, splits),
+            job.weights(splits),
+            self.frame,
+            np.array([terms.size_at(degree) for degree in hyper["degree"]]),
+            hyper["alpha"],
+            design=self.design,
+            objective=self.objective,
+            store_terms=16 * job.length * terms.size <= job.budget,
+            small=job.small,
+        )
+        return Fits(self.frames(len(splits)), fit)
+
+
+class _Problem(NamedTuple):
+    """Arrays have a leading axis of splits. Coefficients are those of each split's centred terms."""
+
+    objective: Objective
+    over_rows: Callable[[Callable[[Any, Any, Any], Any]], Any]
+    start: Start
+    gram: Any
+    penalty: Any
+    means: Any
+    free: Any
+    """(terms,): 1 where this degree has the term."""
+
+    @property
+    def mass(self) -> Any:
+        return self.gram[:, 0, 0]
+
+    def uncentred(self, x: Any) -> Any:
+        return x - (jnp.arange(x.shape[-1]) == 0) * (self.means * x).sum(axis=-1, keepdims=True)
+
+    def value(self, x: Any) -> Any:
+        coef = self.uncentred(x)
+        return self.over_rows(lambda terms, y, w: self.objective.rows(y, coef @ terms, w)[0].sum(axis=1))
+
+    def gradient(self, x: Any) -> Any:
+        coef = self.uncentred(x)
+        total = self.over_rows(lambda terms, y, w: self.objective.rows(y, coef @ terms, w)[1] @ terms.T)
+        return (total - self.means * total[:, :1]) * self.free
+
+    def hessian(self, x: Any, own: Any) -> Any:
+        coef = self.uncentred(x)
+
+        def of_rows(terms: Any, y: Any, w: Any) -> Any:
+            curvature = jnp.maximum(self.objective.rows(y, coef @ terms, w)[2], 0) / self.mass[:, None]
+            curvature = jnp.where(own, curvature, curvature.mean(axis=0))
+
+            def add(split: Any, hessians: Any) -> Any:
+                return hessians.at[split].set((terms * curvature[split]) @ terms.T)
+
+            return jax.lax.fori_loop(0, jnp.where(own, len(x), 1), add, jnp.zeros_like(self.gram))
+
+        total = self.over_rows(of_rows)
+        total = jnp.where(own, total, total[0]) * self.mass[:, None, None]
+        total = total - self.means[:, :, None] * total[:, :1]
+        return total - total[:, :, :1] * self.means[:, None]
+
+
+class _Walk(NamedTuple):
+    """What one alpha hands to the next. None of it depends on alpha."""
+
+    x: Any
+    gradient: Any
+    pull: Any
+    """``penalty @ x``"""
+    hessian: Any
+    history: Any
+    """(memory, 3, splits, terms), newest first: past steps, and their changes to gradient and pull."""
+    own: Any
+    """Whether the splits have stopped sharing a Hessian."""
+    debt: Any
+    """Passes spent since the last Hessian that a fresh one might have saved."""
+
+
+class _Search(NamedTuple):
+    walk: _Walk
+    factor: Any
+    step: Any
+    length: Any
+    radius: Any
+    residual: Any
+    done: Any
+    sound: Any
+    steps: Any
+    rounds: Any
+    refreshes: Any
+
+
+@kernel
+def _fit(
+    rows: Rows,
+    sets: RowSets,
+    weights: Any,
+    frame: Frame,
+    sizes: Any,
+    alphas: Any,
+    *,
+    design: Design,
+    objective: Objective,
+    store_terms: bool,
+) -> Fit:
+    y, size = rows.y[:, 0], design.terms.size
+    grams = split_moments(design, frame, 0.0, rows, sets).gram[:, 0]
+    shape = jax.vmap(lambda gram: geometry(design, frame, gram))(grams)
+    start = jax.vmap(lambda weight: objective.start(y, weight, design.fit_intercept))(weights)
+    stored = expand(design.terms, frame, rows.X, rows.weight) if store_terms else None
+
+    def over_rows(function: Callable[[Any, Any, Any], Any]) -> Any:
+        if store_terms:
+            return function(stored, y, weights)
+        return sum_rows(
+            lambda tile: function(
+                expand(design.terms, frame, tile[0].X, tile[0].weight), tile[0].y[:, 0], tile[1].T
+            ),
+            (rows, weights.T),
+        )
+
+    gram, penalty = (jnp.pad(matrix, [(0, 0), (1, 0), (1, 0)]) for matrix in (shape.gram, shape.penalty))
+    gram, means = gram.at[:, 0, 0].set(shape.mass), jnp.pad(shape.means, [(0, 0), (1, 0)])
+    position = jnp.arange(size)
+
+    def along_alphas(line: tuple[Any, Any]) -> Any:
+        free = (position < line[0]) & (design.fit_intercept | (position > 0))
+        problem = _Problem(objective, over_rows, start, gram, penalty, means, 1.0 * free)
+        x = jnp.outer(start.intercept, position == 0)
+        hessian = start.curvature[:, None, None] * gram
+        history = jnp.zeros((_MEMORY, 3, *x.shape))
+        walk = _Walk(
+            x, problem.gradient(x), jnp.zeros_like(x), hessian, history, jnp.bool(False), jnp.int32(0)
+        )
+        return jax.lax.scan(lambda walk, alpha: _minimise(problem, walk, alpha), walk, line[1])[1]
+
+    coef, steps, residual, done = (jnp.moveaxis(a, 2, 0) for a in jax.lax.map(along_alphas, (sizes, alphas)))
+    done &= (shape.trusted & ~start.one_class)[:, None, None]
+    status = jnp.where(done, np.int8(Status.OK), np.int8(Status.PENDING))
+    return Fit(Coefficients(coef[..., None, :]), steps, residual, status)
+
+
+def _minimise(problem: _Problem, walk: _Walk, alpha: Any) -> tuple[_Walk, Any]:
+    objective, start, free = problem.objective, problem.start, problem.free
+    n_splits, size = walk.x.shape
+    typical = start.curvature[:, None, None] * problem.gram
+    metric = typical + alpha * problem.penalty
+    diagonal = jnp.diagonal(metric, axis1=1, axis2=2)
+
+    def norm(vector: Any) -> Any:
+        """The root mean square change in eta, with the penalty's share."""
+        return jnp.sqrt(_dot(vector, _apply(metric, vector)) / (start.curvature * problem.mass))
+
+    def move(search: _Search) -> _Search:
+        walk, active = search.walk, ~search.done & search.sound
+        fraction = jnp.minimum(1, search.radius / search.length)
+        step = jnp.where(active[:, None], fraction[:, None] * search.step, 0.0)
+        gradient, pull = problem.gradient(walk.x + step), _apply(problem.penalty, step) * free
+        before = _dot(walk.gradient + alpha * walk.pull, step)
+        after = _dot(gradient + alpha * (walk.pull + pull), step)
+        accepted = after <= -0.5 * before
+        shrink = jnp.fmax(0.1, jnp.minimum(0.5, before / (before - after)))
+        radius = jnp.where(accepted, 3 * search.radius, shrink * fraction * search.length)
+        record = jnp.stack([step, gradient - walk.gradient, pull])
+        history = jnp.concatenate([record[None], walk.history[:-1]])
+        keep = accepted[:, None]
+        walk = walk._replace(
+            x=jnp.where(keep, walk.x + step, walk.x),
+            gradient=jnp.where(keep, gradient, walk.gradient),
+            pull=jnp.where(keep, walk.pull + pull, walk.pull),
+            history=jnp.where((active & jnp.isfinite(after))[:, None], history, walk.history),
+            debt=walk.debt + (search.rounds > 2),
+        )
+        return search._replace(walk=walk, radius=radius, steps=search.steps + active)
+
+    def refresh(search: _Search) -> _Search:
+        walk = search.walk
+        own = walk.own | (search.refreshes > 0) | (alpha == 0)
+        # Damping in proportion to the gradient covers directions in which a robust loss is straight.
+        slope = jnp.where(diagonal > 0, (walk.gradient + alpha * walk.pull) ** 2 / diagonal, 0.0).max(axis=1)
+        damping = 0.03 * jnp.sqrt(slope / (start.curvature * problem.mass)) / start.unit + _MIN_PIVOT / 100
+        hessian = problem.hessian(walk.x, own) + damping[:, None, None] * typical
+        walk = walk._replace(
+            hessian=hessian, history=jnp.zeros_like(walk.history), own=own, debt=jnp.int32(0)
+        )
+        return search._replace(walk=walk, refreshes=search.refreshes + 1)
+
+    def factorise(search: _Search) -> _Search:
+        matrix = (search.walk.hessian + alpha * problem.penalty) * jnp.outer(free, free) + jnp.diag(1 - free)
+        factor = jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
+        pivots = jnp.diagonal(factor, axis1=1, axis2=2) ** 2
+        return search._replace(factor=factor, sound=(pivots > _MIN_PIVOT * diagonal * free).all(axis=1))
+
+    def iterate(search: _Search) -> _Search:
+        first = search.rounds == 0
+        moving = ~first & (search.sound & (search.residual > objective.tol)).any()
+        search = jax.lax.cond(moving, move, lambda same: same, search)
+        price = 2 + size / jnp.where(search.walk.own, 6, 4 * n_splits)
+        stale = (search.walk.debt >= price) | (~first & ~moving)
+        search = jax.lax.cond(stale, refresh, lambda same: same, search)
+        search = jax.lax.cond(stale | first, factorise, lambda same: same, search)
+        step = -_quasi_newton(search.factor, search.walk, alpha) * free
+        length = norm(step)
+        residual = relative_step(length, norm(search.walk.x), start.unit)
+        # Without a penalty the optimum may lie at infinity, which only a fresh Hessian reveals.
+        done = (residual <= objective.tol) & ((alpha > 0) | stale | search.done)
+        return search._replace(
+            step=step, length=length, residual=residual, done=done, rounds=search.rounds + 1
+        )
+
+    def unfinished(search: _Search) -> Any:
+        return (~search.done & search.sound & ~jnp.isnan(search.residual)).any() & (
+            search.rounds <= objective.max_iter
+        )
+
+    zeros, no = jnp.zeros(n_splits), jnp.zeros(n_splits, bool)
+    steps, none = jnp.zeros(n_splits, jnp.int32), jnp.int32(0)
+    search = _Search(walk, walk.hessian, walk.x, zeros, 2 * start.unit, zeros, no, ~no, steps, none, none)
+    search = jax.lax.while_loop(unfinished, iterate, search)
+    x = search.walk.x + search.step
+    # A slope can be finite where the loss is not, as for the logarithm of a negative eta.
+    done = search.done & search.sound & jnp.isfinite(problem.value(x))
+    return search.walk, (problem.uncentred(x), search.steps, search.residual, done)
+
+
+def _quasi_newton(factor: Any, walk: _Walk, alpha: Any) -> Any:
+    """The inverse Hessian times the gradient, by L-BFGS's two loops around the stored factor."""
+    steps = walk.history[:, 0]
+    changes = walk.history[:, 1] + alpha * walk.history[:, 2]
+    curvature = _dot(steps, changes)
+    inverse = jnp.where(curvature > 0, 1 / curvature, 0.0)
+
+    def newest_first(vector: Any, pair: Any) -> tuple[Any, Any]:
+        step, change, inverse = pair
+        share = inverse * _dot(step, vector)
+        return vector - share[:, None] * change, share
+
+    def oldest_first(vector: Any, pair: Any) -> tuple[Any, None]:
+        step, change, inverse, share = pair
+        return vector + (share - inverse * _dot(change, vector))[:, None] * step, None
+
+    vector, shares = jax.lax.scan(newest_first, walk.gradient + alpha * walk.pull, (steps, changes, inverse))
+    vector = cho_solve((factor, True), vector[..., None])[..., 0]
+    return jax.lax.scan(oldest_first, vector, (steps, changes, inverse, shares), reverse=True)[0]
+
+
+def _dot(a: Any, b: Any) -> Any:
+    return (a * b).sum(axis=-1)
+
+
+def _apply(matrices: Any, vectors: Any) -> Any:
+    return jnp.einsum("spq,sq->sp", matrices, vectors)

@@ -1,0 +1,116 @@
+"""Draw labelled scores. Nothing here fits a model, and matplotlib is imported only when it is needed."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_MAX_LINES = 10
+_TRAIN_STYLE: dict[str, Any] = {"linestyle": "--", "linewidth": 1.0, "alpha": 0.7}
+
+
+def score_curves(
+    table: pd.DataFrame, keys: list[str], x: str, metric: str, marks: Mapping[str, int | None], ax: Any
+) -> Any:
+    """``table`` has a row per candidate, as from ``to_frame()``. ``marks`` name the rows to point out."""
+    ax = _axes(ax)
+    position = _place(ax, table[x])
+    test, error, train = (
+        table.get(name) for name in (f"test_{metric}", f"test_{metric}_se", f"train_{metric}")
+    )
+    others = [key for key in keys if key != x]
+    names = pd.Series("test", table.index)
+    if others:
+        names = (
+            table[others]
+            .astype(object)
+            .apply(lambda row: ", ".join(f"{k}={_show(v)}" for k, v in row.items()), axis=1)
+        )
+    marked = [row for row in marks.values() if row is not None]
+    lines = list(dict.fromkeys(names))
+    # With many lines, colours no longer tell them apart: only those through a marked point keep one.
+    coloured = lines if len(lines) <= _MAX_LINES else list(dict.fromkeys(names[marked]))
+    for name, rows in (
+        position.sort_values(kind="stable").groupby(names, sort=False) if len(lines) > len(coloured) else ()
+    ):
+        if name not in coloured:
+            ax.plot(
+                rows, test[rows.index], color="0.8", linewidth=0.7, marker="." if len(rows) == 1 else None
+            )
+    for number, name in enumerate(coloured):
+        rows, colour = position[names == name].sort_values(kind="stable"), f"C{number}"
+        mean, spread = test[rows.index], error[rows.index]
+        ax.plot(
+            rows,
+            mean,
+            color=colour,
+            label=_literal(name),
+            marker="o" if len(rows) < 12 else None,
+            markersize=4,
+        )
+        ax.fill_between(rows, mean - spread, mean + spread, color=colour, alpha=0.15, linewidth=0)
+        if train is not None:
+            ax.plot(rows, train[rows.index], color=colour, **_TRAIN_STYLE)
+    if train is not None:
+        ax.plot([], [], color="0.3", label="train", **_TRAIN_STYLE)
+    for (label, row), marker in zip(marks.items(), "*D", strict=True):
+        if row is not None:
+            size = 13 if marker == "*" else 6
+            ax.plot(position[row], test[row], marker, color="black", markersize=size, label=label, zorder=3)
+    if test.min() > 0 and test.max() > 30 * test.min():
+        ax.set_yscale("log")
+    return _finish(ax, x, f"{metric} (mean ± standard error)")
+
+
+def split_scores(test: Any, train: Any, ax: Any) -> Any:
+    """One model's score on each split."""
+    ax = _axes(ax)
+    size = 6 if test.size <= 100 else 2
+    ax.plot(test["split"], test, "o", markersize=size, label="test")
+    if train is not None:
+        ax.plot(train["split"], train, "s", markersize=size, markerfacecolor="none", label="train")
+    ax.xaxis.get_major_locator().set_params(integer=True)
+    return _finish(ax, "split", test.name)
+
+
+def _axes(ax: Any) -> Any:
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    return pyplot.subplots(layout="constrained")[1]
+
+
+def _place(ax: Any, values: pd.Series) -> pd.Series:
+    """Choose the x scale, and give each value its position."""
+    if not all(isinstance(value, int | float) and not isinstance(value, bool) for value in values):
+        codes, labels = pd.factorize(pd.Series([_show(value) for value in values]))
+        ax.set_xticks(range(len(labels)), [_literal(label) for label in labels])
+        return pd.Series(codes, values.index)
+    numbers = values.astype(float)
+    positive = numbers[numbers > 0]
+    if numbers.min() >= 0 and len(positive) and positive.max() >= 100 * positive.min():
+        if numbers.min() > 0:
+            ax.set_xscale("log")
+        else:
+            ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(positive.min())))
+    elif (numbers % 1 == 0).all():
+        ax.xaxis.get_major_locator().set_params(integer=True)
+    return numbers
+
+
+def _finish(ax: Any, x: str, y: str) -> Any:
+    ax.set(xlabel=_literal(x), ylabel=_literal(y))
+    ax.grid(alpha=0.25)
+    ax.legend(fontsize="small")
+    return ax
+
+
+def _show(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else getattr(value, "__name__", str(value))
+
+
+def _literal(text: str) -> str:
+    """Keep matplotlib from reading the user's dollar signs as mathematics."""
+    return text.replace("$", r"\$")

@@ -1,0 +1,127 @@
+"""The candidates of a search: a dict makes one axis per key, a list of dicts one ``candidate`` axis."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from jaxml.core.data import unknown
+
+MAX_CANDIDATES = 20_000_000
+_SIMPLER = {"degree": 1, "alpha": -1, "C": 1}
+"""By priority: the sign that makes smaller mean simpler."""
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    values: dict[str, np.ndarray]
+    """Each key's axis, or for a list of dicts its value in each candidate."""
+    listed: int = 0
+    """The length of a list of dicts; 0 for a dict."""
+
+    @property
+    def dims(self) -> tuple[str, ...]:
+        return ("candidate",) if self.listed else tuple(self.values)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.listed,) if self.listed else tuple(map(len, self.values.values()))
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def coords(self) -> dict[str, Any]:
+        if self.listed:
+            return {"candidate": np.arange(self.listed)} | {
+                k: ("candidate", v) for k, v in self.values.items()
+            }
+        return {key: (key, values) for key, values in self.values.items()}
+
+    def positions(self, key: str, candidates: Any) -> Any:
+        """Where each candidate's value is in ``values[key]``."""
+        return candidates if self.listed else np.unravel_index(candidates, self.shape)[self.dims.index(key)]
+
+    def column(self, key: str, candidates: np.ndarray | None = None) -> np.ndarray:
+        return self.values[key][
+            self.positions(key, np.arange(self.size) if candidates is None else candidates)
+        ]
+
+    def params(self, candidate: int) -> dict[str, Any]:
+        return {key: values.item(self.positions(key, candidate)) for key, values in self.values.items()}
+
+    def groups(self, free: Iterable[str]) -> Iterator[np.ndarray]:
+        """Sets of candidates that differ in the ``free`` keys only."""
+        group = np.zeros(self.size, int)
+        for key in (key for key in self.values if key not in free):
+            seen: dict[Any, int] = {}
+            labels = [(type(v), v) if isinstance(v, Real | str) else id(v) for v in self.values[key]]
+            codes = np.array([seen.setdefault(label, len(seen)) for label in labels])
+            group = np.unique(
+                group * len(seen) + codes[self.positions(key, np.arange(self.size))], return_inverse=True
+            )[1]
+        yield from np.split(np.argsort(group, kind="stable"), np.cumsum(np.bincount(group))[:-1])
+
+    def simplest(self, candidates: np.ndarray) -> int:
+        """Lower degree, then larger alpha (or smaller C), then grid order."""
+        keys = [
+            sign * self.column(key, candidates).astype(float)
+            for name, sign in _SIMPLER.items()
+            for key, values in self.values.items()
+            if key.rpartition("__")[2] == name and is_numeric(values)
+        ]
+        return int(candidates[np.lexsort([candidates, *reversed(keys)])[0]])
+
+
+def is_numeric(values: np.ndarray) -> bool:
+    return values.dtype.kind in "iuf" or all(type(value) in (int, float) for value in values)
+
+
+def make_grid(grid: Any, defaults: Mapping[str, Any]) -> Grid:
+    """``defaults`` are the model's parameters. They fill the gaps in a list of dicts."""
+    if isinstance(grid, Mapping):
+        made = Grid({key: _axis(key, values) for key, values in grid.items()})
+    else:
+        listed = list(grid) if isinstance(grid, Iterable) else []
+        if not listed or not all(isinstance(candidate, Mapping) for candidate in listed):
+            raise ValueError("grid must be a dict such as {'alpha': [0.1, 1]}, or a non-empty list of dicts.")
+        keys = dict.fromkeys(key for candidate in listed for key in candidate)
+        made = Grid(
+            {key: _as_array([c.get(key, defaults.get(key)) for c in listed]) for key in keys}, len(listed)
+        )
+    for key in made.values:
+        # A step that the grid itself replaces brings parameters that the model does not have yet.
+        if key not in defaults and not any(str(key).startswith(f"{other}__") for other in made.values):
+            raise unknown("grid key", key, defaults)
+    if made.size > MAX_CANDIDATES:
+        raise ValueError(
+            f"The grid has {made.size:,} candidates; the limit is {MAX_CANDIDATES:,}. Thin it out."
+        )
+    return made
+
+
+def _axis(key: str, values: Any) -> np.ndarray:
+    if (
+        isinstance(values, str | Mapping)
+        or not isinstance(values, Iterable)
+        or getattr(values, "ndim", 1) != 1
+    ):
+        raise ValueError(f"The grid's {key!r} must be a list of values, such as [{values!r}].")
+    if hasattr(values, "__len__") and len(values) > MAX_CANDIDATES:
+        raise ValueError(f"The grid's {key!r} has more than the limit of {MAX_CANDIDATES:,} values.")
+    axis = np.array(values) if hasattr(values, "__array__") else _as_array(list(values))
+    if not len(axis):
+        raise ValueError(f"The grid's {key!r} is empty: give it at least one value.")
+    return axis
+
+
+def _as_array(values: list[Any]) -> np.ndarray:
+    """Mixed values stay objects, since an estimator may read 1 and 1.0, or True and 1, differently."""
+    values = [value.item() if isinstance(value, np.generic) else value for value in values]
+    if {type(value) for value in values} in ({int}, {float}, {bool}, {str}):
+        return np.array(values)
+    return np.fromiter(values, object, len(values))

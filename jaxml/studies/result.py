@@ -1,0 +1,234 @@
+"""The labelled result of a sweep."""
+
+from functools import cached_property
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from jaxml import plots
+from jaxml.core.data import unknown
+from jaxml.core.status import FitError, Status
+from jaxml.engine.outcome import Outcome
+from jaxml.metrics import Metric
+from jaxml.studies.grid import Grid, is_numeric
+from jaxml.studies.scores import Scores
+from jaxml.studies.selection import within_one_standard_error
+
+_SHOWN = 10
+
+
+class SweepResult:
+    """Scores per candidate and split, and the choice that they lead to.
+
+    Attributes:
+        test, train: For each metric's name, an ``xarray.DataArray``: the grid's keys, then "split".
+        status, steps, residual: Per fit, in the same layout: a ``Status``, the solver's steps, and the
+            estimated relative distance from the exact solution.
+        undefined_splits: For each metric, how many test sets were left out for all candidates.
+        path: The ways of fitting that ran, such as "moments", "vmap" or "host", joined by " + ".
+        splits: The (train, test) row positions, as an iterable that can be passed as ``cv``.
+        feature_names: X's column names, or None.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        grid: Grid,
+        metrics: list[Metric],
+        train: dict[str, Scores],
+        test: dict[str, Scores],
+        outcome: Outcome,
+        winner: int | None,
+        best_model: Any,
+        predictions: bool,
+    ) -> None:
+        data, plan = outcome.job.data, outcome.job.plan
+        self._model_name, self._grid, self._winner, self._best_model = (
+            type(model).__name__,
+            grid,
+            winner,
+            best_model,
+        )
+        self._higher_is_better = {metric.name: metric.higher_is_better for metric in metrics}
+        self._train, self._test, self._status = train, test, outcome.status
+        self.metric = metrics[0].name
+        self.path, self.splits, self.feature_names = " + ".join(outcome.paths), plan, data.feature_names
+        self.undefined_splits = {
+            name: int(np.count_nonzero(scores.weight == 0)) for name, scores in test.items()
+        }
+        self._one_se = (
+            None if winner is None else within_one_standard_error(grid, metrics[0], test[self.metric], winner)
+        )
+
+        self._coords = xr.Coordinates(grid.coords | {"split": np.arange(plan.n_splits)})
+        self.train, self.test = (
+            {name: self._label(s.values, name) for name, s in side.items()} for side in (train, test)
+        )
+        self.status, self.steps, self.residual = (
+            self._label(getattr(outcome, name), name) for name in ("status", "steps", "residual")
+        )
+        self._held_out = _held_out(outcome, grid) if predictions else {}
+
+    def _label(self, values: np.ndarray, name: str) -> xr.DataArray:
+        return xr.DataArray(
+            values.T.reshape(*self._grid.shape, -1), self._coords, (*self._grid.dims, "split"), name
+        )
+
+    def _chosen(self, candidate: int | None) -> int:
+        if candidate is None:
+            raise FitError(
+                f"No candidate has a {self.metric} on every split: see result.status and result.test."
+            )
+        return candidate
+
+    @property
+    def best_params(self) -> dict[str, Any]:
+        """The candidate with the best mean of the first metric."""
+        return self._grid.params(self._chosen(self._winner))
+
+    @property
+    def best_score(self) -> float:
+        """That mean. It is a little optimistic, having been picked as the best of many."""
+        return float(self._test[self.metric].mean[self._chosen(self._winner)])
+
+    @property
+    def one_se_params(self) -> dict[str, Any]:
+        """The simplest candidate within one standard error of the best."""
+        return self._grid.params(self._chosen(self._one_se))
+
+    @property
+    def best_model(self) -> Any:
+        """The best candidate, fitted on all rows."""
+        self._chosen(self._winner)
+        if self._best_model is None:
+            raise AttributeError("There is no best_model, because the study ran with refit=False.")
+        return self._best_model
+
+    @property
+    def predictions(self) -> xr.DataArray:
+        """Out-of-fold values or labels: the grid's keys, "repeat" if there are several, then "row"."""
+        return self._kept("predictions")
+
+    @property
+    def probabilities(self) -> xr.DataArray:
+        """Out-of-fold probabilities, laid out like ``predictions`` with a last axis "class"."""
+        return self._kept("probabilities")
+
+    def _kept(self, name: str) -> xr.DataArray:
+        if name not in self._held_out:
+            raise AttributeError(
+                f"There are no {name}: that takes predictions=True, and a model that gives them."
+            )
+        return self._held_out[name]
+
+    def to_frame(self, *, splits: bool = False) -> pd.DataFrame:
+        """A row per candidate with means and standard errors, or with ``splits=True`` a row per fit."""
+        if not splits:
+            return self._summary.copy()
+        n_splits, size = self._status.shape
+        candidates = np.repeat(np.arange(size), n_splits)
+        columns = {key: self._grid.column(key, candidates) for key in self._grid.values}
+        columns["split"] = np.tile(np.arange(n_splits), size)
+        for side, found in (("test", self._test), ("train", self._train)):
+            columns |= {f"{side}_{name}": scores.values.T.ravel() for name, scores in found.items()}
+        status = pd.Categorical.from_codes(self._status.T.ravel(), [kind.name.lower() for kind in Status])
+        return pd.DataFrame(columns | {"status": status.remove_unused_categories()})
+
+    @cached_property
+    def _summary(self) -> pd.DataFrame:
+        columns = {key: self._grid.column(key) for key in self._grid.values}
+        for name, scores in self._test.items():
+            columns |= {f"test_{name}": scores.mean, f"test_{name}_se": scores.standard_error()}
+            if name in self._train:
+                columns[f"train_{name}"] = self._train[name].mean
+        return pd.DataFrame(columns | {"failed": np.count_nonzero(self._status, axis=0)})
+
+    def ranking(self) -> pd.DataFrame:
+        """``to_frame()`` from best to worst by the first metric."""
+        ascending = not self._higher_is_better[self.metric]
+        ranked = self._summary.sort_values(f"test_{self.metric}", ascending=ascending, kind="stable")
+        return ranked.iloc[np.argsort(ranked.index != self._winner, kind="stable")]
+
+    def plot(self, metric: str | None = None, *, x: str | None = None, ax: Any = None) -> Any:
+        """Mean scores along the grid key ``x``, a line for each setting of the others. Returns the axes."""
+        metric, grid = metric or self.metric, self._grid
+        if metric not in self._test:
+            raise unknown("metric", metric, self._test)
+        if x is not None and x not in grid.values:
+            raise unknown("grid key", x, grid.values)
+        if not grid.values:
+            return plots.split_scores(self.test[metric], self.train.get(metric), ax)
+        table = self._summary
+        x = x or max(
+            grid.values, key=lambda key: (is_numeric(grid.values[key]), len(set(map(str, grid.values[key]))))
+        )
+        marks = {
+            "best": self._winner,
+            "simplest within 1 SE": self._one_se if self._one_se != self._winner else None,
+        }
+        return plots.score_curves(table, list(grid.values), x, metric, marks, ax)
+
+    def _headline(self) -> list[str]:
+        n_splits, size = self._status.shape
+        lines = [
+            f"{self._model_name}: {size:,} candidate{'s' * (size > 1)} x {n_splits:,} splits (path: {self.path})"
+        ]
+        if self._winner is not None and self._grid.values:
+            error = self._test[self.metric].standard_error([self._winner])[0]
+            lines.append(
+                f"Best: {_describe(self.best_params)} ({self.metric} {self.best_score:.6g}, SE {error:.2g})"
+            )
+            lines.append(f"Simplest within one standard error: {_describe(self.one_se_params)}")
+        if failed := np.count_nonzero(self._status):
+            lines.append(f"Failed fits: {failed:,} of {self._status.size:,}")
+        lines += [
+            f"Splits without a {name}: {count:,}" for name, count in self.undefined_splits.items() if count
+        ]
+        if size > _SHOWN:
+            lines.append(f"The {_SHOWN} best:")
+        return lines
+
+    def __repr__(self) -> str:
+        table = self.ranking().head(_SHOWN).to_string(index=False, float_format="{:.6g}".format)
+        return "\n".join([*self._headline(), table])
+
+    def _repr_html_(self) -> str:
+        table = self.ranking().head(_SHOWN).to_html(index=False, float_format="{:.6g}".format)
+        # The classes keep a notebook from typesetting a dollar sign in the user's text as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{"<br>".join(map(escape, self._headline()))}</p>{table}</div>'
+
+
+def _describe(params: dict[str, Any]) -> str:
+    return ", ".join(
+        f"{key}={value:.6g}" if type(value) is float else f"{key}={value!r}" for key, value in params.items()
+    )
+
+
+def _held_out(outcome: Outcome, grid: Grid) -> dict[str, xr.DataArray]:
+    data, plan = outcome.job.data, outcome.job.plan
+    failed = np.zeros((plan.n_repeats, plan.n_rows, grid.size), bool)
+    owner = np.repeat(np.arange(plan.n_splits), np.diff(plan.offsets))
+    failed[plan.repeat[owner], plan.test_rows] = outcome.status[owner] != Status.OK
+    kept = {kind: np.where(failed[..., None], np.nan, values) for kind, values in outcome.held_out.items()}
+
+    def label(values: np.ndarray, last: dict[str, Any]) -> xr.DataArray:
+        values = np.moveaxis(values, 2, 0).reshape(
+            *grid.shape, plan.n_repeats, plan.n_rows, *map(len, last.values())
+        )
+        coords = grid.coords | {"row": np.arange(plan.n_rows)} | last
+        array = xr.DataArray(values, coords, (*grid.dims, "repeat", "row", *last))
+        return array.squeeze("repeat") if plan.n_repeats == 1 else array
+
+    if data.classes is None:
+        targets = {"target": data.target_names or range(data.n_targets)} if data.labels.ndim == 2 else {}
+        return {"predictions": label(kept["value"], targets)}
+    missing = np.isnan(kept["label"])
+    labels = data.classes[np.nan_to_num(kept["label"]).astype(int)]
+    found = {"predictions": label(np.where(missing, None, labels) if missing.any() else labels, {})}
+    if (probability := kept.get("probability")) is not None:
+        columns = [1 - probability, probability] if len(data.classes) == 2 else [probability]
+        found["probabilities"] = label(np.concatenate(columns, axis=-1), {"class": data.classes})
+    return found

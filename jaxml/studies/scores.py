@@ -1,0 +1,121 @@
+"""From the engine's term means to scores per split, and from those to a mean with its standard error."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from jaxml.core.plan import TEST, TRAIN, Plan
+from jaxml.core.protocol import Job
+from jaxml.core.status import Status
+from jaxml.engine.outcome import Outcome
+from jaxml.metrics import Metric, mean_and_variance, term_mean
+
+_NUDGE = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """One metric on one side."""
+
+    values: np.ndarray
+    """(split, candidate), NaN for a failed fit or an undefined split."""
+    weight: np.ndarray
+    """Each split's weight in the mean: zero where the metric is undefined."""
+    plan: Plan
+
+    @cached_property
+    def mean(self) -> np.ndarray:
+        """NaN for a candidate with a failed fit: failures are never averaged away."""
+        counted = self.weight > 0
+        values = self.values if counted.all() else self.values[counted]
+        with np.errstate(invalid="ignore", over="ignore"):
+            # Not a BLAS product, whose threads would go on spinning and slow the next kernel.
+            return np.einsum("s,sc->c", self.weight[counted], values) / self.weight.sum()
+
+    def standard_error(self, candidates: slice | list[int] = slice(None)) -> np.ndarray:
+        """Within each repeat, then averaged: repeats reuse the rows, so they do not shrink it."""
+        plan, errors = self.plan, []
+        repeat = plan.repeat if plan.is_partition else np.zeros(plan.n_splits, int)
+        for splits in np.split(np.arange(plan.n_splits), np.flatnonzero(np.diff(repeat)) + 1):
+            splits = splits[self.weight[splits] > 0]
+            if len(splits) > 1:
+                share, values = (
+                    self.weight[splits] / self.weight[splits].sum(),
+                    self.values[:, candidates][splits],
+                )
+                with np.errstate(invalid="ignore", over="ignore"):
+                    spread = np.einsum(
+                        "s,sc->c", share**2, (values - np.einsum("s,sc->c", share, values)) ** 2
+                    )
+                errors.append(np.sqrt(spread * len(splits) / (len(splits) - 1)))
+        return np.mean(errors, axis=0) if errors else np.full_like(self.mean[candidates], np.nan)
+
+
+def split_weights(job: Job, metric: Metric, side: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each split's weight in the mean, and the variance of y that its score is relative to."""
+    data, plan = job.data, job.plan
+    if plan.is_leave_one_out and side == TEST:
+        weight = data.weight[plan.test_rows]
+        variance = mean_and_variance(data.y, data.weight)[1][None] if metric.needs_spread else np.ones((1, 1))
+    else:
+        weight = 1.0 * (plan.totals((data.weight > 0).astype(int))[side] > 0)
+        variance = _variances(job, side) if metric.needs_spread else np.ones((1, 1))
+    return weight * (variance > 0).all(axis=1), variance
+
+
+def _variances(job: Job, side: int) -> np.ndarray:
+    data, plan = job.data, job.plan
+    variance, direct = np.zeros((plan.n_splits, data.n_targets)), np.arange(plan.n_splits)
+    if plan.is_leave_one_out and side == TRAIN:
+        # Downdating avoids n passes over n rows. It cancels for the odd row that holds all the variance.
+        mean, total = mean_and_variance(data.y, data.weight)
+        share = (data.weight / data.weight.sum())[plan.test_rows, None]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            variance = (total - share / (1 - share) * (data.y[plan.test_rows] - mean) ** 2) / (1 - share)
+        direct = np.flatnonzero(~(variance >= 0.1 * total).all(axis=1) | (share[:, 0] > 0.5))
+    for split in direct:
+        rows = plan.rows(split, side)
+        if data.weight[rows].any():
+            variance[split] = mean_and_variance(data.y[rows], data.weight[rows])[1]
+    return variance
+
+
+def finish(outcome: Outcome, metric: Metric, side: int) -> Scores:
+    job, ok = outcome.job, outcome.status == np.int8(Status.OK)
+    weight, variance = split_weights(job, metric, side)
+    with np.errstate(all="ignore"):
+        if job.plan.is_leave_one_out and side == TEST and (metric.finish or not metric.term.per_row):
+            values = _pooled(outcome, metric, weight, variance, ok)
+        else:
+            values = metric.score(outcome.means[side][metric.term], variance[:, None])
+    if not metric.term.per_row and not metric.needs_spread:
+        # A user's function says that a split's labels leave it undefined by giving NaN for every fit.
+        weight = weight * ~((np.isnan(values) | ~ok).all(axis=1) & ok.any(axis=1))
+    if not (ok.all() and weight.all()):
+        values = np.where(ok & (weight[:, None] > 0), values, np.nan)
+    return Scores(values, weight, job.plan)
+
+
+def _pooled(
+    outcome: Outcome, metric: Metric, weight: np.ndarray, variance: np.ndarray, ok: np.ndarray
+) -> np.ndarray:
+    """One row has no R2 or RMSE of its own, so leave-one-out scores all its predictions together.
+
+    Each split gets that score plus its row's influence on it. The mean is then the pooled score, and the
+    standard error that of the delta method.
+    """
+    data, term = outcome.job.data, metric.term
+    complete = ok.all(axis=0)
+    if not term.per_row:
+        pooled = np.full(len(complete), np.nan)
+        for candidate in np.flatnonzero(complete):
+            pooled[candidate] = term_mean(
+                term, data.y, outcome.held_out[term.reads][0, :, candidate], data.weight
+            )[0]
+        return np.tile(pooled, (len(weight), 1))
+    share = weight / weight.sum()
+    terms = np.where((share > 0)[:, None, None], outcome.means[TEST][term], 0.0)
+    mean = np.where(complete[:, None], np.einsum("s,sct->ct", share, terms), np.nan)
+    influence = metric.score(mean + _NUDGE * (terms - mean), variance) / _NUDGE
+    return metric.score(mean, variance) + (influence - np.einsum("s,sc->c", share, influence))

@@ -1,0 +1,249 @@
+"""``sweep`` and ``cross_validate``: check everything, run the engine once, choose, and report."""
+
+import warnings
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from jaxml import metrics as known_metrics
+from jaxml.core.data import Data, check_data
+from jaxml.core.plan import TEST, TRAIN, Plan
+from jaxml.core.protocol import DEFAULT_BUDGET, Job, Output
+from jaxml.core.status import FitError, FitWarning, Status, describe_failures
+from jaxml.engine.compiled import run_compiled
+from jaxml.engine.host import configure, fit_on_rows, run_on_host, weight_parameters
+from jaxml.engine.outcome import Outcome, Request
+from jaxml.estimators import LinearEstimator, OwnLoss
+from jaxml.metrics import Metric, Term
+from jaxml.resampling import make_plan
+from jaxml.studies import selection
+from jaxml.studies.grid import Grid, make_grid
+from jaxml.studies.result import SweepResult
+from jaxml.studies.scores import Scores, finish, split_weights
+
+MAX_RESULT_CELLS = 500_000_000
+_MAX_QUADRATIC_ROWS = 2000
+
+
+def sweep(
+    model: Any,
+    X: Any,
+    y: Any,
+    grid: Any,
+    *,
+    cv: Any = 5,
+    metrics: Any = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    seed: int = 0,
+    predictions: bool = False,
+    train_scores: bool | None = None,
+    refit: bool = True,
+    memory_budget: float = DEFAULT_BUDGET,
+    progress: bool | None = None,
+    n_jobs: int | None = None,
+) -> SweepResult:
+    """Fit ``model`` on every split at every grid point, score it, and refit the best on all rows.
+
+    Args:
+        model: A jaxml model, or any scikit-learn regressor or classifier. It is not changed.
+        grid: A dict of lists, one axis per key, or a list of dicts, one per candidate.
+        cv: A number of folds, a splitter, or a list of (train, test) row positions.
+        metrics: A name or a list of names; the first chooses the winner. The default is "mse", "log_loss",
+            or for a model with its own loss, that "loss".
+        sample_weight: Weights in both fitting and scoring. Whole numbers equal repeated rows.
+        groups: A label per row. jaxml's splitters keep each group on one side.
+        seed: For the shuffling of ``cv``.
+        predictions: Keep each row's out-of-fold prediction for every candidate.
+        train_scores: Score the training rows too. By default yes, except where that takes time quadratic
+            in the rows: leave-one-out on more than 2,000 rows scores them by squared error only.
+        refit: Provide ``best_model``.
+        memory_budget: Bytes of working memory for one block of fits.
+        progress: Show a bar. By default, only for long work in a terminal or a notebook.
+        n_jobs: Parallel workers for a scikit-learn estimator. Compiled kernels use every core anyway.
+
+    >>> import jaxml as jm
+    >>> x = np.linspace(-1, 1, 40)[:, None]
+    >>> result = jm.sweep(jm.Ridge(), x, x[:, 0] ** 2, {"degree": [1, 2], "alpha": [1e-6, 10.0]})
+    >>> result.best_params, result.test["mse"].dims
+    ({'degree': 2, 'alpha': 1e-06}, ('degree', 'alpha', 'split'))
+    """
+    if isinstance(model, type) or not (hasattr(model, "fit") and hasattr(model, "get_params")):
+        raise TypeError(f"model must be an estimator instance, such as jm.Ridge(), not {model!r}.")
+    if not (isinstance(memory_budget, Real) and 0 < memory_budget < np.inf):
+        raise ValueError(f"memory_budget must be a positive number of bytes, not {memory_budget!r}.")
+    compiled = _runs_compiled(model)
+    candidates = make_grid(grid, model.get_params())
+    data = check_data(X, y, sample_weight, classifier=is_classifier(model), numeric=compiled)
+    chosen = _choose_metrics(metrics, model, candidates, data)
+    plan = make_plan(cv, data, groups, seed)
+    sides = (_train_metrics(chosen, plan, train_scores), chosen)
+    request = _request(sides, plan, data, model, predictions, refit, progress)
+    job = Job(data, plan, float(memory_budget), request.squared_errors_suffice)
+    _check_feasible(job, chosen, request, candidates)
+
+    def candidate(number: int) -> Any:
+        return configure(model, candidates.params(number))
+
+    outcome = Outcome(job, request, candidates.size)
+    if compiled:
+        routes = []
+        for group in candidates.groups(free=model.batched):
+            swept = {key: candidates.column(key, group) for key in model.batched if key in candidates.values}
+            routes += candidate(group[0]).routes(job, group, swept)
+        refits = run_compiled(routes, outcome)
+    else:
+        weight_parameters(candidate(0), data)
+        run_on_host(candidate, outcome, n_jobs)
+
+    train, test = _score(outcome, sides)
+    winner = selection.best(candidates, chosen[0], test[chosen[0].name], data)
+    _report(outcome, test, candidates, winner)
+    best_model = None
+    if refit and winner is not None:
+        best_model = candidate(winner)
+        if compiled:
+            best_model.fit_checked(data, refits.find(winner))
+        else:
+            fit_on_rows(best_model, data, np.arange(data.n_rows))
+    return SweepResult(model, candidates, chosen, train, test, outcome, winner, best_model, predictions)
+
+
+def cross_validate(model: Any, X: Any, y: Any, **options: Any) -> SweepResult:
+    """Score one model as it stands: a ``sweep`` with no grid, and the same options.
+
+    >>> import jaxml as jm
+    >>> x = np.arange(10.0)[:, None]
+    >>> jm.cross_validate(jm.LinearRegression(), x, 2 * x, cv=2, metrics="r2").test["r2"].values.round(9)
+    array([1., 1.])
+    """
+    return sweep(model, X, y, {}, **options)
+
+
+def _runs_compiled(model: Any) -> bool:
+    """A subclass that overrides fitting or prediction is another model, which only its own methods know."""
+    methods = [
+        getattr(type(model), name, None) for name in ("fit", "predict", "predict_proba", "decision_function")
+    ]
+    return isinstance(model, LinearEstimator) and all(m.__module__.startswith("jaxml.") for m in methods if m)
+
+
+def _choose_metrics(metrics: Any, model: Any, grid: Grid, data: Data) -> list[Metric]:
+    own_loss, classifier = isinstance(model, OwnLoss) and _runs_compiled(model), data.classes is not None
+    if metrics is None:
+        by_probability = "log_loss" if hasattr(model, "predict_proba") else "error_rate"
+        metrics = "loss" if own_loss else by_probability if classifier else "mse"
+    if isinstance(metrics, Mapping):
+        raise TypeError(
+            "metrics must be a name or a list. To name a function, use jm.metrics.custom(..., name=)."
+        )
+    chosen = []
+    for entry in [metrics] if isinstance(metrics, str | Metric) or callable(metrics) else metrics:
+        if own_loss and entry == "loss":
+            if {"loss", "loss_params"} & set(grid.values):
+                raise ValueError(
+                    "Different losses cannot judge each other: pass a metric, such as metrics='mae'."
+                )
+            chosen.append(Metric("loss", Term("eta", model.traced_loss().value)))
+            continue
+        metric = known_metrics.find(entry)
+        _check_readable(metric, model, classifier)
+        chosen.append(metric)
+    if not chosen or len({metric.name for metric in chosen}) < len(chosen):
+        raise ValueError("metrics must list at least one metric, and each name once.")
+    return chosen
+
+
+def _check_readable(metric: Metric, model: Any, classifier: bool) -> None:
+    reads, name = metric.term.reads, type(model).__name__
+    if reads == "eta" or classifier == (reads == "value"):
+        cure = "'log_loss' or 'accuracy'" if classifier else "'mse' or 'r2'"
+        kind = "a classifier" if classifier else "a regressor"
+        raise ValueError(f"The metric {metric.name!r} reads a {reads}, but {name} is {kind}: use {cure}.")
+    if reads == "probability" and not hasattr(model, "predict_proba"):
+        raise ValueError(
+            f"The metric {metric.name!r} needs predict_proba, which {name} lacks: use 'accuracy'."
+        )
+
+
+def _train_metrics(metrics: list[Metric], plan: Plan, wanted: bool | None) -> list[Metric]:
+    if wanted is None and plan.is_leave_one_out and plan.n_rows > _MAX_QUADRATIC_ROWS:
+        return [metric for metric in metrics if metric.term == known_metrics.SQUARED_ERROR]
+    return metrics if wanted is None or wanted else []
+
+
+def _request(
+    sides: tuple[list[Metric], list[Metric]],
+    plan: Plan,
+    data: Data,
+    model: Any,
+    predictions: bool,
+    refit: bool,
+    progress: bool | None,
+) -> Request:
+    train, test = (list(dict.fromkeys(metric.term for metric in side)) for side in sides)
+    held_out: list[Output] = []
+    if predictions:
+        held_out = ["value"] if data.classes is None else ["label"]
+        held_out += ["probability"] if data.classes is not None and hasattr(model, "predict_proba") else []
+    if plan.is_leave_one_out:  # A function of all the test rows is applied to the pooled predictions.
+        held_out += [term.reads for term in test if not term.per_row]
+        test = [term for term in test if term.per_row]
+    return Request((tuple(train), tuple(test)), tuple(dict.fromkeys(held_out)), refit, progress)
+
+
+def _check_feasible(job: Job, metrics: list[Metric], request: Request, grid: Grid) -> None:
+    plan, data = job.plan, job.data
+    if "roc_auc" in [metric.name for metric in metrics if metric.needs_spread]:
+        if plan.is_leave_one_out:
+            raise ValueError(
+                "roc_auc is undefined on one row, and biased when leave-one-out predictions are pooled. "
+                "Use repeated stratified k-fold: cv=jm.kfold(5, repeats=10)."
+            )
+        if data.classes is not None and len(data.classes) > 2:
+            raise ValueError("roc_auc needs two classes: use log_loss or accuracy for more.")
+    per_candidate = plan.n_splits * sum(map(len, request.terms)) + plan.n_repeats * plan.n_rows * len(
+        request.held_out
+    )
+    if (cells := grid.size * per_candidate * data.n_targets) > MAX_RESULT_CELLS:
+        raise ValueError(
+            f"The result would hold {cells:,} numbers; the limit is {MAX_RESULT_CELLS:,}. "
+            "Use fewer candidates or splits, or ask for predictions in a second, smaller study."
+        )
+    if grid.size > 1 and not split_weights(job, metrics[0], TEST)[0].any():
+        raise ValueError(
+            f"{metrics[0].name} is undefined on every split, as no test set has two different values of y with "
+            "weight. Use fewer, stratified folds, or another metric."
+        )
+
+
+def _score(outcome: Outcome, sides: tuple[list[Metric], list[Metric]]) -> list[dict[str, Scores]]:
+    # A fit whose held-out score overflows has failed, whatever its solver said.
+    first = sides[TEST][0]
+    means = outcome.means[TEST].get(first.term)
+    if means is not None and not (finite := np.isfinite(means)).all():
+        counted = finish(outcome, first, TEST).weight[:, None] > 0
+        outcome.status[counted & ~finite.all(axis=-1) & (outcome.status == Status.OK)] = Status.NOT_FINITE
+    return [{metric.name: finish(outcome, metric, side) for metric in sides[side]} for side in (TRAIN, TEST)]
+
+
+def _report(outcome: Outcome, test: dict[str, Scores], grid: Grid, winner: int | None) -> None:
+    """One warning for everything that went wrong, or an error if nothing usable is left."""
+    failed = outcome.status.any()
+    notes = [describe_failures(outcome.status, outcome.first_error)] if failed else []
+    if (winner is None and grid.size > 1) or outcome.status.all():
+        raise FitError(f"No candidate has a score on every split: {notes[0] if notes else 'all are NaN'}.")
+    if failed:
+        notes.append("Failed fits are NaN and their candidates cannot win; see result.status")
+    live = outcome.job.plan.totals((outcome.job.data.weight > 0).astype(int))[TEST] > 0
+    for name, scores in test.items():
+        if count := np.count_nonzero(live & (scores.weight == 0)):
+            notes.append(
+                f"{name} is undefined on {count:,} of {len(live):,} test sets, as when y has one class or value "
+                "there. They are left out for all candidates; stratified or fewer folds may avoid that"
+            )
+    if notes:
+        warnings.warn(". ".join(notes) + ".", FitWarning, stacklevel=3)
