@@ -1,0 +1,183 @@
+"""Every least-squares path against a scikit-learn loop, and against exact arithmetic where that fails."""
+
+import numpy as np
+import peers
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from sklearn.datasets import load_diabetes
+from sklearn.model_selection import ShuffleSplit, TimeSeriesSplit
+
+import jaxml as jm
+
+ALPHAS = [1e-3, 1.0, 100.0]
+VARIANTS = [(False, True), (True, True), ("terms", True), (False, False), (True, False)]
+
+
+def check(X, y, degrees, path, *, cv=4, weight=None, solver="auto", alphas=ALPHAS, **options):
+    grid = {"degree": degrees, "alpha": alphas}
+    result = jm.sweep(jm.Ridge(solver=solver, **options), X, y, grid, cv=cv, sample_weight=weight)
+    train, test = peers.loop(peers.ridge, peers.mse, X, y, degrees, alphas, result.splits, weight, **options)
+    assert result.path == path
+    assert_allclose(result.test["mse"], test, rtol=1e-8, atol=1e-12)
+    assert_allclose(result.train["mse"], train, rtol=1e-8, atol=1e-12)
+    refitted = peers.fit(peers.ridge(**result.best_params, **options), X, y, weight)
+    assert_allclose(result.best_model.predict(X + 0.1), refitted.predict(X + 0.1), rtol=1e-8, atol=1e-9)
+
+
+def weights(n_rows):
+    return np.random.default_rng(1).uniform(0.1, 3, n_rows)
+
+
+@pytest.mark.parametrize(("standardize", "fit_intercept"), VARIANTS)
+@pytest.mark.parametrize(("solver", "path"), [("auto", "moments"), ("qr", "vmap")])
+def test_tall(solver, path, standardize, fit_intercept):
+    X, y = peers.regression()
+    check(
+        X,
+        y,
+        [1, 2, 3],
+        path,
+        weight=weights(120),
+        solver=solver,
+        standardize=standardize,
+        fit_intercept=fit_intercept,
+    )
+
+
+@pytest.mark.parametrize(("standardize", "fit_intercept"), VARIANTS)
+@pytest.mark.parametrize(("solver", "path"), [("auto", "dual"), ("qr", "vmap")])
+def test_wide(solver, path, standardize, fit_intercept):
+    X, y = peers.regression(30, 12, targets=2)
+    check(
+        X,
+        y,
+        [2],
+        path,
+        weight=weights(30),
+        solver=solver,
+        standardize=standardize,
+        fit_intercept=fit_intercept,
+    )
+
+
+def test_degrees_on_both_sides_of_wide():
+    check(*peers.regression(30, 12), [1, 2], "moments + dual", standardize=True)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize(
+    ("columns", "degrees", "path"), [(2, [1, 2], "leverage"), (80, [1], "dual leverage")]
+)
+def test_leave_one_out(columns, degrees, path, fit_intercept):
+    X, y = peers.regression(21, columns, targets=2)
+    check(X, y, degrees, path, cv=jm.leave_one_out(), weight=weights(21), fit_intercept=fit_intercept)
+
+
+def test_leave_one_out_standardises_without_the_held_out_row():
+    check(*peers.regression(21, 2), [1, 2], "moments", cv=jm.leave_one_out(), standardize=True)
+
+
+def test_leave_one_out_with_a_row_of_leverage_one():
+    X, y = peers.regression(21, 2)
+    X[:, 1] = np.arange(21) == 4
+    check(X, y, [1], "leverage + moments", cv=jm.leave_one_out(), alphas=[1e-9, 1.0])
+
+
+@pytest.mark.parametrize(
+    "cv",
+    [
+        jm.kfold(3, repeats=3),
+        TimeSeriesSplit(3),
+        ShuffleSplit(3, test_size=0.3, random_state=0),
+        ShuffleSplit(3, test_size=0.3, train_size=0.4, random_state=0),
+        [(np.arange(90) // 2, np.arange(60, 120))],
+    ],
+)
+def test_any_splits(cv):
+    check(*peers.regression(), [1, 2], "moments", cv=cv, standardize=True)
+
+
+@pytest.mark.parametrize(("solver", "path"), [("auto", "moments"), ("qr", "vmap")])
+def test_many_targets_and_many_tiles(solver, path):
+    check(*peers.regression(5000, 2, targets=9), [1, 2], path, solver=solver)
+
+
+def test_real_data_with_a_binary_column():
+    X, y = load_diabetes(return_X_y=True, scaled=False)
+    check(X, y, [1, 2, 3], "moments", cv=5, alphas=[0.01, 1.0, 1000.0], standardize=True)
+
+
+def test_near_perfect_fit_is_scored_from_residuals():
+    X, _ = peers.regression()
+    y = X @ [1, 2, 3] + 1e-6 * np.random.default_rng(0).normal(size=120)
+    for cv in (4, jm.leave_one_out()):
+        result = jm.cross_validate(jm.LinearRegression(), X, y, cv=cv)
+        expected = peers.loop(peers.ridge, peers.mse, X, y, [1], [0.0], result.splits)[:, 0, 0]
+        assert_allclose([result.train["mse"], result.test["mse"]], expected, rtol=1e-6, atol=1e-19)
+
+
+def awkward_columns(kind, random):
+    a, b, c = random.normal(size=(3, 40))
+    return {
+        "far scales": [a * 1e6, b * 1e-6, c],
+        "offset": [a + 1e4, b, c + 2005],
+        "duplicate": [a, a, b],
+        "nearly duplicate": [a, a + 1e-5 * c, b],
+        "one-hot": [a > 0, a <= 0, b],
+        "constant": [a, np.full(40, 0.1), b],
+        "constant in training": [a, np.arange(40) >= 38, b],
+        "balanced signs": [a, (-1.0) ** np.arange(40), b],
+        "skewed": [np.exp(2 * a), b, c],
+        "held-out outlier": [np.append(a[:-1], 1e7), b, c],
+    }[kind]
+
+
+@pytest.mark.parametrize("standardize", [False, True, "terms"])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "far scales",
+        "offset",
+        "duplicate",
+        "nearly duplicate",
+        "one-hot",
+        "constant",
+        "constant in training",
+        "balanced signs",
+        "skewed",
+        "held-out outlier",
+    ],
+)
+def test_awkward_columns_against_exact_arithmetic(kind, standardize):
+    random = np.random.default_rng(0)
+    X = np.column_stack(awkward_columns(kind, random)).astype(float)
+    y = random.normal(size=40) + np.sign(X[:, 2] - np.median(X[:, 2]))
+    train, test, alphas = np.arange(30), np.arange(30, 40), [0.0, 1e-8, 1e-2, 1e4]
+    grid = {"degree": [1, 2], "alpha": alphas}
+    result = jm.sweep(jm.Ridge(standardize=standardize), X, y, grid, cv=[(train, test)], refit=False)
+    exact = [
+        [peers.exact_ridge(X[train], y[train], X[test], a, d, standardize) for a in alphas] for d in (1, 2)
+    ]
+    # Squaring nearly equal columns leaves a difference of 1e-10, which float64 holds to 6 digits.
+    tolerance = 1e-4 if kind == "nearly duplicate" else 1e-8
+    assert_allclose(result.test["mse"][..., 0], ((exact - y[test]) ** 2).mean(axis=-1), rtol=tolerance)
+
+
+@pytest.mark.parametrize("degree", [4, 8])
+@pytest.mark.parametrize("alpha", [0.0, 1e-6, 1.0, 1e6])
+def test_raw_powers_of_years_against_exact_arithmetic(degree, alpha):
+    X = np.arange(2000.0, 2024)[:, None]
+    y = np.sin(X[:, 0] / 3)
+    predicted = jm.Ridge(alpha, degree=degree).fit(X, y).predict(X + 0.5)
+    assert_allclose(predicted, peers.exact_ridge(X, y, X + 0.5, alpha, degree, False), atol=1e-7)
+
+
+@given(st.integers(0, 10**6), st.floats(-12, 12), st.floats(-12, 12), st.floats(-1e3, 1e3))
+def test_standardised_scores_ignore_units_origin_and_order(seed, x_power, y_power, origin):
+    X, y = peers.regression(seed=seed)
+    model, grid = jm.Ridge(standardize=True), {"degree": [1, 2, 3], "alpha": ALPHAS}
+    moved = ((X + origin) * [10**x_power, 1, 10**-x_power])[:, ::-1]
+    scores = jm.sweep(model, moved, (y + origin) * 10**y_power, grid, cv=4).test["mse"]
+    assert_allclose(scores / 100**y_power, jm.sweep(model, X, y, grid, cv=4).test["mse"], rtol=1e-8)
