@@ -24,7 +24,7 @@ from jaxml.engine.outcome import Outcome, Request
 from jaxml.features import Terms
 from jaxml.models.basis import Design, expand, in_original_units
 from jaxml.models.linear import Linear, routes
-from jaxml.models.objective import ImpliedProbability, Objective
+from jaxml.models.objective import ImpliedProbability, Objective, derivative
 
 _PREDICTION_CELLS = 2**18
 
@@ -120,8 +120,8 @@ class LinearEstimator(BaseEstimator):
         size = max(_PREDICTION_CELLS // self._terms.size, 16)
         for start in range(0, len(matrix), size):
             eta[start : start + size] = (
-                self._coef @ expand(self._terms, self._frame, matrix[start : start + size])
-            ).T
+                expand(self._terms, self._frame, matrix[start : start + size], axis=1) @ self._coef.T
+            )
         return eta[:, 0] if self._one_column else eta
 
 
@@ -212,7 +212,7 @@ class SmoothEstimator(LinearEstimator):
         standardize: bool | str = False,
         fit_intercept: bool = True,
         solver: str = "auto",
-        tol: float = 1e-7,
+        tol: float = 1e-6,
         max_iter: int = 200,
     ) -> None:
         self.alpha, self.tol, self.max_iter = alpha, tol, max_iter
@@ -275,7 +275,7 @@ class LogisticRegression(_BinaryClassifier):
 
 @cache
 def _logistic_loss() -> RowFunction:
-    return trace_rowwise("loss", losses.logistic, 2, order=2)
+    return trace_rowwise("loss", losses.logistic, 2)
 
 
 class OwnLoss(SmoothEstimator):
@@ -289,7 +289,7 @@ class OwnLoss(SmoothEstimator):
             raise TypeError(
                 f"loss must be a function loss(y, eta), such as jm.losses.squared, not {self.loss!r}."
             )
-        return trace_rowwise("loss", partial(self.loss, **(self.loss_params or {})), 2, order=2)
+        return trace_rowwise("loss", partial(self.loss, **(self.loss_params or {})), 2)
 
 
 class LinearModel(RegressorMixin, OwnLoss):
@@ -314,7 +314,7 @@ class LinearModel(RegressorMixin, OwnLoss):
         standardize: bool | str = False,
         fit_intercept: bool = True,
         solver: str = "auto",
-        tol: float = 1e-7,
+        tol: float = 1e-6,
         max_iter: int = 200,
     ) -> None:
         self.loss, self.inverse_link, self.loss_params = loss, inverse_link, loss_params
@@ -322,9 +322,7 @@ class LinearModel(RegressorMixin, OwnLoss):
         super().__init__(alpha, solver=solver, tol=tol, max_iter=max_iter, **shared)
 
     def _model(self, design: Design, data: Data) -> Linear:
-        link = (
-            None if self.inverse_link is None else trace_rowwise("inverse_link", self.inverse_link, 1).value
-        )
+        link = None if self.inverse_link is None else trace_rowwise("inverse_link", self.inverse_link, 1)
         return Linear(design, self._objective(self.traced_loss(), data), link)
 
     def predict(self, X: Any) -> np.ndarray:
@@ -357,7 +355,7 @@ class LinearClassifier(_BinaryClassifier, OwnLoss):
         standardize: bool | str = False,
         fit_intercept: bool = True,
         solver: str = "auto",
-        tol: float = 1e-7,
+        tol: float = 1e-6,
         max_iter: int = 200,
     ) -> None:
         self.loss, self.loss_params = loss, loss_params
@@ -381,5 +379,5 @@ class LinearClassifier(_BinaryClassifier, OwnLoss):
 @lru_cache
 def _separates_labels(loss: RowFunction) -> bool:
     with float64():
-        slopes = np.asarray(jax.jit(lambda y: loss(y, 0.0)[1])(np.array([0.0, 1.0])))
+        slopes = np.asarray(jax.jit(lambda y: derivative(loss)(y, 0.0 * y))(np.array([0.0, 1.0])))
     return bool(slopes[0] > 0 > slopes[1])

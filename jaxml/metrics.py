@@ -73,7 +73,7 @@ def term_mean(term: Term, y: Any, prediction: Any, weight: Any) -> Any:
 
 def term_sum(term: Term, y: Any, prediction: Any, weight: Any) -> Any:
     xp = _namespace(y, prediction, weight)
-    return weight @ xp.where(weight[:, None] > 0, term.function(y, prediction), 0.0)
+    return (xp.where(weight[:, None] > 0, term.function(y, prediction), 0.0) * weight[:, None]).sum(axis=0)
 
 
 def _define(metric: Metric, doc: str) -> Callable[..., Any]:

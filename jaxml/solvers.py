@@ -44,7 +44,7 @@ def newton(
     init: Any,
     *,
     max_iter: int = 200,
-    tol: float = 1e-7,
+    tol: float = 1e-6,
     unit: Any = 1.0,
     flat: Any = 0.0,
     derivatives: Callable[[Any], tuple[Any, Any, Any]] | None = None,

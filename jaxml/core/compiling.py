@@ -1,13 +1,15 @@
 """The boundary with XLA: precision, shapes that recur, and how much effort to spend on compiling."""
 
 import inspect
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, wraps
+from functools import cache, cached_property, wraps
 from typing import Any
 
 import jax
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 EPS = float(np.finfo(np.float64).eps)
 _ALIGNMENT = 64
@@ -50,11 +52,41 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 def _compiler_options(small: bool) -> dict[str, Any]:
     if jax.default_backend() != "cpu":
         return {}
-    options: dict[str, Any] = {"xla_backend_optimization_level": 1} if small else {}
+    # Unoptimised code compiles in a third of the time, and small jobs then run at about half speed.
+    options: dict[str, Any] = {"xla_backend_optimization_level": 0} if small else {}
     if jax.__version_info__ < (0, 10):
         # The older code generator is twice as quick to compile; later releases have dropped it.
         options["xla_cpu_use_fusion_emitters"] = False
     return options
+
+
+class _SerialLapack:
+    """Holds BLAS to one thread while any caller is inside. The setting is process-wide, hence the count.
+
+    XLA's decompositions call SciPy's LAPACK, whose threads then spin and take the cores from XLA's own.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._inside = threading.Lock(), 0
+
+    @cached_property
+    def _controller(self) -> ThreadpoolController:
+        return ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._limits = self._controller.limit(limits=1, user_api="blas")
+            self._inside += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._limits.restore_original_limits()
+
+
+serial_lapack = _SerialLapack()
 
 
 def next_power_of_two(count: float) -> int:

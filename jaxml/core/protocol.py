@@ -23,7 +23,6 @@ Hyper = dict[str, np.ndarray]
 """Hyperparameters by name. In a block, shared ones have shape (lines,) and the rest (lines, points)."""
 
 DEFAULT_BUDGET = 512 * 2**20
-_SMALL_CELLS = 50_000
 
 
 class Fit(NamedTuple):
@@ -53,6 +52,8 @@ class Cost(NamedTuple):
     fit_bytes: float
     split_flops: float
     fit_flops: float
+    matrix_size: int
+    """The order of the matrices that are decomposed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,10 +73,6 @@ class Job:
     @cached_property
     def rows(self) -> Rows:
         return Rows(*(pad_to_device(a, self.length) for a in (self.data.X, self.data.y, self.data.weight)))
-
-    @property
-    def small(self) -> bool:
-        return self.length * self.data.X.shape[1] <= _SMALL_CELLS
 
     def weights(self, splits: np.ndarray, side: int = TRAIN) -> np.ndarray:
         """(splits, padded rows): the resamples as row weights."""
@@ -111,7 +108,8 @@ class Path(Protocol):
 
     def cost(self, n_lines: int) -> Cost: ...
 
-    def run(self, splits: np.ndarray, hyper: Hyper) -> Fits: ...
+    def run(self, splits: np.ndarray, hyper: Hyper, small: bool) -> Fits:
+        """``small`` is for the kernels: the whole job is quicker to run than to compile."""
 
 
 class Route(NamedTuple):

@@ -49,6 +49,11 @@ def cut(sets: Sequence[np.ndarray], size: int, capacity: int) -> Tiles:
     return Tiles(flat.reshape(capacity, size), length, owner, np.int32(start))
 
 
+def products(left: Any, right: Any) -> Any:
+    """``left @ right.T``. XLA would make that transpose in memory, which takes longer than the product."""
+    return jax.lax.dot_general(left, right, (((left.ndim - 1,), (1,)), ((), ())))
+
+
 def take(rows: Rows, index: Any) -> Rows:
     return Rows(
         *(array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False) for array in rows)

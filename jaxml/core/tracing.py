@@ -6,7 +6,7 @@ function compiles again, and an unchanged one does not.
 """
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,63 +19,55 @@ from jaxml.core.compiling import float64
 
 @dataclass(frozen=True)
 class RowFunction:
-    """A traced function of scalars, applied to each element of broadcast arrays."""
+    """A traced function of one row, applied to each element of broadcast arrays."""
 
     fingerprint: str
-    program: Any = field(compare=False, repr=False)
+    program: Callable[..., Any] = field(compare=False, repr=False)
 
-    def __call__(self, *arrays: Any) -> list[Any]:
-        arrays = tuple(jnp.broadcast_arrays(*arrays))
-
-        def apply(*scalars: Any) -> list[Any]:
-            return jax.core.eval_jaxpr(self.program.jaxpr, self.program.consts, *scalars)
-
+    def __call__(self, *arrays: Any) -> Any:
+        arrays, apply = tuple(jnp.broadcast_arrays(*arrays)), self.program
         for _ in range(arrays[0].ndim):
             apply = jax.vmap(apply)
         return apply(*arrays)
 
-    @property
-    def value(self) -> Callable[..., Any]:
-        """The function without its derivatives. Unlike a method, it compares equal between tracings."""
-        return _Value(self)
 
+def trace_rowwise(name: str, function: Callable[..., Any], n_arguments: int) -> RowFunction:
+    def of_one_row(*scalars: Any) -> Any:
+        return jnp.asarray(function(*(scalar[None] for scalar in scalars)), float).reshape(())
 
-@dataclass(frozen=True)
-class _Value:
-    function: RowFunction
-
-    def __call__(self, *arrays: Any) -> Any:
-        return self.function(*arrays)[0]
-
-
-def trace_rowwise(name: str, function: Callable[..., Any], n_arguments: int, order: int = 0) -> RowFunction:
-    """Trace ``function`` and its first ``order`` derivatives in its last argument."""
-
-    def value(*scalars: Any) -> Any:
-        return jnp.asarray(function(*(scalar[None] for scalar in scalars)), float)[0]
-
-    derivatives = [value]
-    for _ in range(order):
-        derivatives.append(jax.grad(derivatives[-1], argnums=n_arguments - 1))
-
-    with float64():
+    # Without jit, functions that the user has jitted are traced anew as well.
+    with float64(), jax.disable_jit():
         try:
             vectors = [jax.ShapeDtypeStruct((3,), float)] * n_arguments
-            shape = jax.eval_shape(lambda *arrays: jnp.asarray(function(*arrays)), *vectors).shape
-            if shape != (3,):
+            # The program for three rows has all that the one for a row has. With its derivative, it
+            # also shows any custom rule.
+            whole = jax.make_jaxpr(
+                lambda *args: jax.jvp(lambda *a: jnp.asarray(function(*a), float), args, args)
+            )
+            checked = whole(*vectors)
+            if (shape := checked.out_avals[0].shape) != (3,):
                 raise ValueError(
                     f"{name} must return one value per row, but for 3 rows it returned shape {shape}. "
                     "Leave out any sum or mean: jaxml weights and adds the rows."
                 )
-            scalars = [jax.ShapeDtypeStruct((), float)] * n_arguments
-            traced = jax.jit(lambda *args: [each(*args) for each in derivatives]).trace(*scalars)
+            traced = jax.make_jaxpr(of_one_row)(*[jax.ShapeDtypeStruct((), float)] * n_arguments)
         except TypeError as error:  # JAX's tracer errors are TypeErrors.
             raise TypeError(
                 f"{name} could not be traced as a function of {n_arguments} array(s). Write it with "
                 f"jax.numpy, and jnp.where in place of if. The cause: {str(error).splitlines()[0]}"
             ) from None
-        # A printed jaxpr leaves out the constants of nested calls; the lowered text has them.
-        digest = hashlib.sha256(traced.lower().as_text().encode())
-    for constant in traced.jaxpr.consts:
+    digest = hashlib.sha256(str(checked).encode())
+    for constant in _constants(checked):
         digest.update(np.asarray(constant).tobytes())
-    return RowFunction(digest.hexdigest(), traced.jaxpr)
+    # Copies, since the user may go on to change an array in place.
+    constants = [np.array(constant) for constant in traced.consts]
+    return RowFunction(digest.hexdigest(), lambda *row: jax.core.eval_jaxpr(traced.jaxpr, constants, *row)[0])
+
+
+def _constants(program: Any) -> Iterator[Any]:
+    """The numbers in a program and in those that it calls. Its printed form leaves out arrays."""
+    yield from getattr(program, "consts", ())
+    for equation in getattr(program, "eqns", ()):
+        yield from (operand.val for operand in equation.invars if hasattr(operand, "val"))
+        for part in jax.tree.leaves(equation.params):
+            yield from _constants(part)

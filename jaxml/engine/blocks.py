@@ -14,7 +14,7 @@ _MAX_FLOPS = 3e11
 
 
 class Lattice(NamedTuple):
-    """Candidates arranged in lines that share their costly work, from the largest value to the smallest."""
+    """Candidates arranged in lines that share their costly work, each line in rising order."""
 
     candidate: np.ndarray
     """(lines, points). Short lines repeat their last point, marked ``UNUSED``."""
@@ -37,7 +37,7 @@ class Block(NamedTuple):
 
 def arrange(candidates: np.ndarray, hyper: Hyper, shared: tuple[str, ...]) -> Lattice:
     order = np.lexsort(
-        [-values for name, values in hyper.items() if name not in shared] + [hyper[n] for n in shared]
+        [values for name, values in hyper.items() if name not in shared] + [hyper[n] for n in shared]
     )
     new_line = np.arange(len(order)) == 0
     for name in shared:

@@ -1,12 +1,13 @@
 """The compiled runner: each route's paths in turn, block by block, until no fit is pending."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from jaxml.core.compiling import float64
+from jaxml.core.compiling import float64, serial_lapack
 from jaxml.core.plan import TEST
 from jaxml.core.protocol import Fit, Fits, Model, Path, Route
 from jaxml.core.status import Status
@@ -15,6 +16,9 @@ from jaxml.engine.outcome import Outcome
 from jaxml.engine.progress import progress_bar
 from jaxml.engine.scoring import BlockScores, with_scoring
 from jaxml.engine.vmapped import Vmapped
+
+_SMALL_CELLS, _SMALL_FLOPS = 20_000, 5e9
+_THREADED_MATRIX = 400
 
 
 class Fitted(NamedTuple):
@@ -84,16 +88,19 @@ def _run_path(
     lattice = arrange(route.candidates[members], hyper, route.model.shared)
     cost = with_scoring(path.cost(len(lattice.candidate)), job, outcome.request)
     outcome.note_path(path.name)
+    flops = len(splits) * (cost.split_flops + lattice.candidate.size * cost.fit_flops)
+    small = job.data.X.size <= _SMALL_CELLS and flops <= _SMALL_FLOPS
     # How many fits are retried depends on the data, so small retries are padded to shapes that recur.
-    for block in blocks(splits, lattice, cost, job.budget, padding=refit, round_shapes=retry and job.small):
-        fits = path.run(block.splits, block.lattice.hyper)
+    for block in blocks(splits, lattice, cost, job.budget, padding=refit, round_shapes=retry and small):
+        with serial_lapack if cost.matrix_size < _THREADED_MATRIX else nullcontext():
+            fits = path.run(block.splits, block.lattice.hyper, small)
         if block.splits[-1] == refit:
             refits.keep(route.model, block, fits)
         if block.splits[0] != refit:
-            advance(_record(route.model, block, fits, outcome))
+            advance(_record(route.model, block, fits, outcome, small))
 
 
-def _record(model: Model, block: Block, fits: Fits, outcome: Outcome) -> int:
+def _record(model: Model, block: Block, fits: Fits, outcome: Outcome, small: bool) -> int:
     """Score and store the fits that were pending and no longer are. Returns their number."""
     job, lattice = outcome.job, block.lattice.candidate
     splits = block.splits[block.splits != job.plan.n_splits]
@@ -125,7 +132,9 @@ def _record(model: Model, block: Block, fits: Fits, outcome: Outcome) -> int:
             store(target, values)
     if not n_settled:
         return 0
-    scores = BlockScores(job, model, block.splits, fits, (status == np.int8(Status.OK)) & (lattice != UNUSED))
+    scores = BlockScores(
+        job, model, block.splits, fits, (status == np.int8(Status.OK)) & (lattice != UNUSED), small
+    )
     for side, term, means in scores.means(outcome.request):
         store(outcome.means[side][term], means)
     for kind in outcome.request.held_out:

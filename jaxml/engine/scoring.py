@@ -1,6 +1,7 @@
 """Score a fitted block: from what the path already knows where possible, otherwise from predictions."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -33,11 +34,15 @@ def with_scoring(cost: Cost, job: Job, request: Request) -> Cost:
     )
 
 
+@dataclass(frozen=True)
 class BlockScores:
-    """Scores the first ``len(wanted)`` splits. ``wanted`` marks the fits whose scores will be kept."""
-
-    def __init__(self, job: Job, model: Model, splits: np.ndarray, fits: Fits, wanted: np.ndarray) -> None:
-        self.job, self.model, self.splits, self.fits, self.wanted = job, model, splits, fits, wanted
+    job: Job
+    model: Model
+    splits: np.ndarray
+    fits: Fits
+    wanted: np.ndarray
+    """The fits whose scores will be kept. It leaves off the block's padding and refit."""
+    small: bool
 
     def means(self, request: Request) -> Iterator[tuple[int, Term, np.ndarray]]:
         """Each side's terms, with the axes (split, line, point, target)."""
@@ -84,7 +89,7 @@ class BlockScores:
             lambda array: np.asarray(array)[position], (self.fits.basis, self.fits.fit.params)
         )
         parts = [
-            _predict(job.rows, index, fitted, model=self.model, kind=kind, small=job.small)
+            _predict(job.rows, index, fitted, model=self.model, kind=kind, small=self.small)
             for index in np.resize(rows, (-(-len(rows) // size), size))
         ]
         return np.moveaxis(np.concatenate(parts, axis=2)[:, :, : len(rows)], 2, 0)
@@ -113,7 +118,7 @@ class BlockScores:
         size = tile_size(min(typical / 8, _TILE_CELLS / (self.wanted[0].size * job.data.n_targets)))
         tiles = cut(sets, size, len(self.splits) * (typical // size + 2))
         fitted = (self.fits.basis, self.fits.fit.params)
-        means = _average(job.rows, tiles, fitted, model=self.model, terms=terms, small=job.small)
+        means = _average(job.rows, tiles, fitted, model=self.model, terms=terms, small=self.small)
         return [np.asarray(array).reshape(-1, 2, *array.shape[1:]) for array in means]
 
 

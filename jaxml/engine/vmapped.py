@@ -19,8 +19,8 @@ class Vmapped:
     def cost(self, n_lines: int) -> Cost:
         return self.model.cost(self.job, n_lines)
 
-    def run(self, splits: np.ndarray, hyper: Hyper) -> Fits:
-        return _fit(self.job.rows, self.job.weights(splits), hyper, model=self.model, small=self.job.small)
+    def run(self, splits: np.ndarray, hyper: Hyper, small: bool) -> Fits:
+        return _fit(self.job.rows, self.job.weights(splits), hyper, model=self.model, small=small)
 
 
 @kernel

@@ -46,10 +46,15 @@ class Coefficients(NamedTuple):
     rank: Any = None
 
 
-def expand(terms: Terms, frame: Frame, X: Any, weight: Any = None) -> Any:
-    """(terms, rows). Rows without weight are masked on the way in, since 0 * inf is NaN."""
+def expand(terms: Terms, frame: Frame, X: Any, weight: Any = None, axis: int = 0) -> Any:
+    """The terms along ``axis``. Rows without weight are masked on the way in, since 0 * inf is NaN."""
     columns = (X - frame.shift) / frame.scale
-    return terms.expand((columns if weight is None else jnp.where(weight[:, None] > 0, columns, 0.0)).T)
+    if weight is not None:
+        columns = jnp.where(weight[:, None] > 0, columns, 0.0)
+    if axis == 1 and terms.degree == 1:  # Spares two transposes, which XLA does not cancel.
+        xp = columns.__array_namespace__()
+        return xp.concatenate([xp.ones_like(columns[:, :1]), columns], axis=1)
+    return terms.expand(columns.T).swapaxes(0, axis)
 
 
 def with_constant(constant: Any, slopes: Any, means: Any) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxml.core.plan import TRAIN
 from jaxml.core.protocol import Cost, Fit, Hyper, Job, Output, Path, Route
-from jaxml.core.tiles import MAX_TILE, Rows
+from jaxml.core.tiles import MAX_TILE, Rows, products
 from jaxml.features import Terms
 from jaxml.models import plain
 from jaxml.models.basis import Coefficients, Design, Frame, expand, own_frame, wide_frame
@@ -51,7 +51,7 @@ class Linear:
         return solve(self.design, basis, rows, hyper["degree"], hyper["alpha"])
 
     def predict(self, basis: Frame, params: Coefficients, X: Any) -> Any:
-        return (params.coef @ expand(self.design.terms, basis, X)).T
+        return products(params.coef, expand(self.design.terms, basis, X, axis=1)).T
 
     def output(self, kind: Output, eta: Any) -> Any:
         if kind == "label":
@@ -69,7 +69,7 @@ class Linear:
         fit_bytes, fit_flops = 96 * rank**2 + 32 * size * targets, 100.0 * rank**3
         if self.objective is not None:
             fit_bytes, fit_flops = fit_bytes + 32 * tile * rank, fit_flops + 50 * n * rank * (rank + 20)
-        return Cost(split_bytes + 48 * n_lines * rank**2, fit_bytes, 30 * n * size * rank, fit_flops)
+        return Cost(split_bytes + 48 * n_lines * rank**2, fit_bytes, 30 * n * size * rank, fit_flops, rank)
 
 
 def routes(model: Linear, job: Job, hyper: Hyper, *, fast: bool) -> list[Route]:

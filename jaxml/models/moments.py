@@ -14,7 +14,7 @@ import numpy as np
 from jaxml.core.compiling import next_power_of_two
 from jaxml.core.plan import TEST, TRAIN
 from jaxml.core.protocol import Job
-from jaxml.core.tiles import Rows, Tiles, cut, sum_by_set, tile_size
+from jaxml.core.tiles import Rows, Tiles, cut, products, sum_by_set, tile_size
 from jaxml.models.basis import Design, Frame, expand, penalty_factor
 
 _MAX_CANCELLATION = 1e6
@@ -87,7 +87,7 @@ def split_moments(design: Design, frame: Frame, y_shift: Any, rows: Rows, sets: 
         root = jnp.sqrt(tile.weight)
         terms = expand(design.terms, frame, tile.X, tile.weight) * root
         target = (tile.y - y_shift).T * root
-        return Moments(terms @ terms.T, target @ terms.T, (target**2).sum(axis=1))
+        return Moments(products(terms, terms), products(target, terms), (target**2).sum(axis=1))
 
     n_sets, size, n_targets = sets.membership.shape[-1], design.terms.size, rows.y.shape[1]
     zeros = Moments(

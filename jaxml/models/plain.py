@@ -14,7 +14,7 @@ from jax.scipy.linalg import solve_triangular
 from jaxml.core.compiling import EPS
 from jaxml.core.protocol import Fit
 from jaxml.core.status import Status
-from jaxml.core.tiles import Rows, reduce_rows, sum_rows
+from jaxml.core.tiles import Rows, products, reduce_rows, sum_rows
 from jaxml.features import Terms
 from jaxml.metrics import mean_and_variance
 from jaxml.models.basis import (
@@ -85,8 +85,9 @@ def fit_smooth(
             terms = jnp.vstack(
                 [terms[:1] * design.fit_intercept, slopes.T @ (terms[1:] - factor.means[:, None])]
             )
-            value, slope, curvature = objective.rows(tile.y[:, 0], x @ terms, tile.weight / scale)
-            return value.sum(), terms @ slope, (terms * curvature) @ terms.T
+            eta, weight = x @ terms, tile.weight / scale
+            value, slope, curvature = (objective.rows(order, tile.y[:, 0], eta, weight) for order in range(3))
+            return value.sum(), terms @ slope, products(terms * curvature, terms)
 
         value, gradient, hessian = sum_rows(of_tile, rows)
         return value + x @ penalty @ x / 2, gradient + penalty @ x, hessian + penalty

@@ -9,7 +9,7 @@ import numpy as np
 from jaxml.core.compiling import EPS, kernel
 from jaxml.core.plan import TEST, TRAIN
 from jaxml.core.protocol import Cost, Fit, Fits, Hyper, Job
-from jaxml.core.tiles import Rows
+from jaxml.core.tiles import Rows, products
 from jaxml.metrics import mean_and_variance
 from jaxml.models.basis import Coefficients, Design, Frame, ModelTerms, model_terms, wide_frame, with_constant
 from jaxml.models.spectrum import status_from
@@ -47,13 +47,12 @@ class RidgeDual:
             32 * size * targets,
             40 * n**3 + 2 * n * own_terms,
             4 * n * size * targets,
+            n,
         )
 
-    def run(self, splits: np.ndarray, hyper: Hyper) -> Fits:
+    def run(self, splits: np.ndarray, hyper: Hyper, small: bool) -> Fits:
         weights = np.stack([self.job.weights(splits, side) for side in (TRAIN, TEST)], axis=1)
-        return _fit_and_score(
-            self.job.rows, weights, hyper["alpha"][0], design=self.design, small=self.job.small
-        )
+        return _fit_and_score(self.job.rows, weights, hyper["alpha"][0], design=self.design, small=small)
 
 
 class RidgeDualByLeverage(RidgeDual):
@@ -64,20 +63,18 @@ class RidgeDualByLeverage(RidgeDual):
     def cost(self, n_lines: int) -> Cost:
         # A block decomposes the same matrix however few splits it has, so only alphas are worth dividing.
         size, targets = self.design.terms.size, self.job.data.n_targets
-        return Cost(0, (64 + 32 * size / self.job.length) * targets, 0, 0)
+        return Cost(0, (64 + 32 * size / self.job.length) * targets, 0, 0, self.job.length)
 
-    def run(self, splits: np.ndarray, hyper: Hyper) -> Fits:
+    def run(self, splits: np.ndarray, hyper: Hyper, small: bool) -> Fits:
         # The refit's slot reads a row past the data, which stands for leaving nothing out.
         held_out_rows = np.append(self.job.plan.test_rows, self.job.length)[splits]
-        return _leave_out(
-            self.job.rows, held_out_rows, hyper["alpha"][0], design=self.design, small=self.job.small
-        )
+        return _leave_out(self.job.rows, held_out_rows, hyper["alpha"][0], design=self.design, small=small)
 
 
 def _space(design: Design, rows: Rows) -> _Space:
     frame = wide_frame(design, rows)
     terms = model_terms(design, frame, rows.X, rows.weight)
-    return _Space(frame, terms, terms.matrix.T @ terms.matrix)
+    return _Space(frame, terms, jnp.einsum("pr,ps->rs", terms.matrix, terms.matrix))
 
 
 def _solve(design: Design, gram: Any, y: Any, weight: Any, alphas: Any) -> _Dual:
@@ -105,7 +102,7 @@ def _multipliers(design: Design, dual: _Dual, weight: Any) -> Any:
 
 def _coefficients(design: Design, space: _Space, dual: _Dual, weight: Any) -> Coefficients:
     terms = space.terms
-    slopes = _multipliers(design, dual, weight) @ terms.matrix.T
+    slopes = products(_multipliers(design, dual, weight), terms.matrix)
     constant = (
         dual.y_mean * design.fit_intercept - slopes @ (terms.matrix @ weight) / weight.sum() * design.centred
     )

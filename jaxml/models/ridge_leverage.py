@@ -3,7 +3,6 @@
 The identity needs the same penalty in every split, so it does not serve ``standardize``.
 """
 
-from functools import cached_property
 from typing import Any
 
 import jax
@@ -29,19 +28,18 @@ from jaxml.models.spectrum import (
 
 class RidgeByLeverage(MomentPath):
     name = "leverage"
+    _moments: Moments | None = None
 
     def cost(self, n_lines: int) -> Cost:
         size, targets = self.design.terms.size, self.job.data.n_targets
-        return Cost(16, 8 + 32 * targets, 2 * n_lines * size**2, 4 * size * (1 + targets))
+        return Cost(16, 8 + 32 * targets, 2 * n_lines * size**2, 4 * size * (1 + targets), size)
 
-    @cached_property
-    def _moments(self) -> Moments:
+    def _all_rows(self, small: bool) -> Moments:
         sets = row_sets(self.job, np.array([self.job.plan.n_splits]))
-        return _all_rows(
-            self.job.rows, sets, self.frame, self.y_shift, design=self.design, small=self.job.small
-        )
+        return _all_rows(self.job.rows, sets, self.frame, self.y_shift, design=self.design, small=small)
 
-    def run(self, splits: np.ndarray, hyper: Hyper) -> Fits:
+    def run(self, splits: np.ndarray, hyper: Hyper, small: bool) -> Fits:
+        self._moments = self._moments or self._all_rows(small)
         plan, count = self.job.plan, len(splits)
         size = tile_size(min(count, 2**18 / (hyper["alpha"].size * self.job.data.n_targets)))
         held_out_rows = np.resize(plan.test_rows.take(splits, mode="clip"), (-(-count // size), size))
@@ -55,7 +53,7 @@ class RidgeByLeverage(MomentPath):
             design=self.design,
             degrees=tuple(hyper["degree"].tolist()),
             predict=not self.job.squared_errors_suffice[TEST],
-            small=self.job.small,
+            small=small,
         )
         train, test, held_out, error = jax.tree.map(
             lambda a: np.asarray(a).reshape(-1, *a.shape[2:])[:count], per_row
@@ -104,27 +102,37 @@ def _leave_out(
     fit_error = (ridges.error(1 / gain) / error_yardstick(mse, moments)).max(axis=-1)
     leverage_error = ridges.rounding * (gain * ridges.mode_length**2).max(axis=-1)
 
+    def as_columns(*arrays: Any) -> Any:
+        """(degree, mode, array x alpha x target), so that one matrix product serves them all."""
+        return jnp.stack(arrays, axis=1).reshape(len(degrees), -1, gain.shape[-1]).mT
+
+    linear, quadratic = as_columns(solution, pull), as_columns(gain, gain**2 * share)
+
+    def per_row(matrix: Any, columns: Any, like: Any) -> Any:
+        found = (matrix @ columns).reshape(len(degrees), matrix.shape[1], 2, *like.shape[1:-1])
+        return found[:, :, 0].swapaxes(0, 1), found[:, :, 1].swapaxes(0, 1)
+
     def of_tile(index: Any) -> Any:
         tile = take(rows, index)
-        terms = expand(design.terms, frame, tile.X).T[:, 1:] - shape.means
-        modes = jnp.einsum("rp,dpm->drm", terms, ridges.vectors)
-        fitted, slope = (jnp.einsum("drm,datm->rdat", modes, each) for each in (solution, pull))
-        variance, length = (
-            jnp.einsum("drm,dam->rda", modes**2, each) + of_constant for each in (gain, gain**2 * share)
-        )
-        weight = tile.weight[:, None, None]
+        modes = (expand(design.terms, frame, tile.X, axis=1)[:, 1:] - shape.means) @ ridges.vectors
+        fitted, slope = per_row(modes, linear, solution)
+        variance, length = (each + of_constant for each in per_row(modes**2, quadratic, gain))
+        weight, target = tile.weight[:, None, None], tile.y[:, None, None]
         leverage = weight * variance
-        target = tile.y[:, None, None]
-        residual = ((target - y_shift) - constant - fitted) / (1 - leverage)[..., None]
+        magnifier = 1 / (1 - leverage)
+        residual = ((target - y_shift) - constant - fitted) * magnifier[..., None]
         move = weight[..., None] * residual
         others = mass * mse + move * (2 * slope + move * length[..., None] - residual)
 
-        error = (jnp.sqrt(variance) * fit_error + leverage * leverage_error + EPS) / jnp.abs(1 - leverage)
+        error = (jnp.sqrt(variance) * fit_error + leverage * leverage_error + EPS) * jnp.abs(magnifier)
         # The subtraction above cancels when this row carries nearly all the error or all the weight.
         kept = (others * TOLERANCE >= 64 * EPS * mass * mse).all(axis=-1) & (weight < mass * (1 - 1e-6))
-        train = others / (mass - weight[..., None])
+        train = others * (1 / (mass - weight[..., None]))
         error = jnp.where(kept, error, jnp.inf).astype(jnp.float32)
-        return train, residual**2, target - residual if predict else None, error
+        # Fused with the copy into the result, the arithmetic would run on one core.
+        return jax.lax.optimization_barrier(
+            (train, residual**2, target - residual if predict else None, error)
+        )
 
     coef = ridges.coef + jnp.outer(y_shift, jnp.arange(design.terms.size) == 0)
     return jax.lax.map(of_tile, held_out_rows), coef, ridges.coef_error

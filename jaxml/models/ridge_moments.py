@@ -44,10 +44,14 @@ class RidgeFromMoments(MomentPath):
         split_bytes = 8 * size * ((12 + 3 * n_lines) * size + 6 * targets) + 8 * rows_per_split
         split_flops = 2 * rows_per_split * size * (size + targets) + 40 * n_lines * size**3
         return Cost(
-            max(split_bytes, self.job.budget / 256), 48 * size * targets, split_flops, 6 * size**2 * targets
+            max(split_bytes, self.job.budget / 256),
+            48 * size * targets,
+            split_flops,
+            6 * size**2 * targets,
+            size,
         )
 
-    def run(self, splits: np.ndarray, hyper: Hyper) -> Fits:
+    def run(self, splits: np.ndarray, hyper: Hyper, small: bool) -> Fits:
         coef, errors, error, coef_error = _fit_and_score(
             self.job.rows,
             row_sets(self.job, splits),
@@ -56,7 +60,7 @@ class RidgeFromMoments(MomentPath):
             hyper["alpha"],
             design=self.design,
             degrees=tuple(hyper["degree"].tolist()),
-            small=self.job.small,
+            small=small,
         )
         error, errors = np.array(error), np.asarray(errors)
         status = status_from(error)

@@ -4,7 +4,7 @@ The splits' coefficients are the rows of one matrix, so a gradient for all is tw
 walk down the alphas together, each starting where the last one ended. Steps are L-BFGS on top of a stored
 Hessian, which is shared along the way and between the splits; it is recomputed only when slow progress
 has cost as much as that would, and becomes each split's own if sharing still stalls. Each fit stops on
-its own gradient. No step needs the loss's value, which costs as much again.
+its own gradient.
 """
 
 from collections.abc import Callable
@@ -39,9 +39,9 @@ class SharedCurvature(MomentPath):
 
     def cost(self, n_lines: int) -> Cost:
         n, size = self.job.length, self.design.terms.size
-        return Cost(128 * size**2 + 64 * n, 16 * size, 4 * n * size**2, 20 * n * (size + 100) + size**3)
+        return Cost(128 * size**2 + 64 * n, 16 * size, 4 * n * size**2, 20 * n * (size + 100) + size**3, size)
 
-    def run(self, splits: np.ndarray, hyper: Hyper) -> Fits:
+    def run(self, splits: np.ndarray, hyper: Hyper, small: bool) -> Fits:
         job, terms = self.job, self.design.terms
         fit = _fit(
             job.rows,
@@ -53,7 +53,7 @@ class SharedCurvature(MomentPath):
             design=self.design,
             objective=self.objective,
             store_terms=16 * job.length * terms.size <= job.budget,
-            small=job.small,
+            small=small,
         )
         return Fits(self.frames(len(splits)), fit)
 
@@ -77,24 +77,24 @@ class _Problem(NamedTuple):
     def uncentred(self, x: Any) -> Any:
         return x - (jnp.arange(x.shape[-1]) == 0) * (self.means * x).sum(axis=-1, keepdims=True)
 
-    def value(self, x: Any) -> Any:
-        coef = self.uncentred(x)
-        return self.over_rows(lambda terms, y, w: self.objective.rows(y, coef @ terms, w)[0].sum(axis=1))
-
     def gradient(self, x: Any) -> Any:
-        coef = self.uncentred(x)
-        total = self.over_rows(lambda terms, y, w: self.objective.rows(y, coef @ terms, w)[1] @ terms.T)
+        coef = self.uncentred(x).T
+        total = self.over_rows(
+            lambda terms, y, w: jnp.einsum("rs,rp->sp", self.objective.rows(1, y, terms @ coef, w), terms)
+        )
         return (total - self.means * total[:, :1]) * self.free
 
     def hessian(self, x: Any, own: Any) -> Any:
-        coef = self.uncentred(x)
+        coef = self.uncentred(x).T
 
         def of_rows(terms: Any, y: Any, w: Any) -> Any:
-            curvature = jnp.maximum(self.objective.rows(y, coef @ terms, w)[2], 0) / self.mass[:, None]
-            curvature = jnp.where(own, curvature, curvature.mean(axis=0))
+            curvature = jnp.maximum(self.objective.rows(2, y, terms @ coef, w), 0) / self.mass
+            curvature = jnp.where(own, curvature, curvature.mean(axis=1, keepdims=True))
 
             def add(split: Any, hessians: Any) -> Any:
-                return hessians.at[split].set((terms * curvature[split]) @ terms.T)
+                return hessians.at[split].set(
+                    jnp.einsum("rp,rq->pq", terms * curvature[:, split, None], terms)
+                )
 
             return jax.lax.fori_loop(0, jnp.where(own, len(x), 1), add, jnp.zeros_like(self.gram))
 
@@ -151,17 +151,17 @@ def _fit(
     grams = split_moments(design, frame, 0.0, rows, sets).gram[:, 0]
     shape = jax.vmap(lambda gram: geometry(design, frame, gram))(grams)
     start = jax.vmap(lambda weight: objective.start(y, weight, design.fit_intercept))(weights)
-    stored = expand(design.terms, frame, rows.X, rows.weight) if store_terms else None
+
+    def design_rows(tile: Rows, weights: Any) -> tuple[Any, Any, Any]:
+        return expand(design.terms, frame, tile.X, tile.weight, axis=1), tile.y, weights
+
+    by_row = weights.T
+    stored = design_rows(rows, by_row) if store_terms else ()
 
     def over_rows(function: Callable[[Any, Any, Any], Any]) -> Any:
         if store_terms:
-            return function(stored, y, weights)
-        return sum_rows(
-            lambda tile: function(
-                expand(design.terms, frame, tile[0].X, tile[0].weight), tile[0].y[:, 0], tile[1].T
-            ),
-            (rows, weights.T),
-        )
+            return function(*stored)
+        return sum_rows(lambda tile: function(*design_rows(*tile)), (rows, by_row))
 
     gram, penalty = (jnp.pad(matrix, [(0, 0), (1, 0), (1, 0)]) for matrix in (shape.gram, shape.penalty))
     gram, means = gram.at[:, 0, 0].set(shape.mass), jnp.pad(shape.means, [(0, 0), (1, 0)])
@@ -176,7 +176,9 @@ def _fit(
         walk = _Walk(
             x, problem.gradient(x), jnp.zeros_like(x), hessian, history, jnp.bool(False), jnp.int32(0)
         )
-        return jax.lax.scan(lambda walk, alpha: _minimise(problem, walk, alpha), walk, line[1])[1]
+        return jax.lax.scan(lambda walk, alpha: _minimise(problem, walk, alpha), walk, line[1], reverse=True)[
+            1
+        ]
 
     coef, steps, residual, done = (jnp.moveaxis(a, 2, 0) for a in jax.lax.map(along_alphas, (sizes, alphas)))
     done &= (shape.trusted & ~start.one_class)[:, None, None]
@@ -262,9 +264,7 @@ def _minimise(problem: _Problem, walk: _Walk, alpha: Any) -> tuple[_Walk, Any]:
     search = _Search(walk, walk.hessian, walk.x, zeros, 2 * start.unit, zeros, no, ~no, steps, none, none)
     search = jax.lax.while_loop(unfinished, iterate, search)
     x = search.walk.x + search.step
-    # A slope can be finite where the loss is not, as for the logarithm of a negative eta.
-    done = search.done & search.sound & jnp.isfinite(problem.value(x))
-    return search.walk, (problem.uncentred(x), search.steps, search.residual, done)
+    return search.walk, (problem.uncentred(x), search.steps, search.residual, search.done & search.sound)
 
 
 def _quasi_newton(factor: Any, walk: _Walk, alpha: Any) -> Any:

@@ -147,7 +147,7 @@ def _choose_metrics(metrics: Any, model: Any, grid: Grid, data: Data) -> list[Me
                 raise ValueError(
                     "Different losses cannot judge each other: pass a metric, such as metrics='mae'."
                 )
-            chosen.append(Metric("loss", Term("eta", model.traced_loss().value)))
+            chosen.append(Metric("loss", Term("eta", model.traced_loss())))
             continue
         metric = known_metrics.find(entry)
         _check_readable(metric, model, classifier)
