@@ -101,7 +101,10 @@ class _Problem(NamedTuple):
         total = self.over_rows(of_rows)
         total = jnp.where(own, total, total[0]) * self.mass[:, None, None]
         total = total - self.means[:, :, None] * total[:, :1]
-        return total - total[:, :, :1] * self.means[:, None]
+        total = total - total[:, :, :1] * self.means[:, None]
+        # A split differs from the pool mostly as its Gram matrix does, and that is known.
+        per_row = self.gram / self.mass[:, None, None]
+        return total + jnp.where(own, 0.0, total[:, :1, :1] * (per_row - per_row.mean(axis=0)))
 
 
 class _Walk(NamedTuple):
@@ -221,7 +224,7 @@ def _minimise(problem: _Problem, walk: _Walk, alpha: Any) -> tuple[_Walk, Any]:
 
     def refresh(search: _Search) -> _Search:
         walk = search.walk
-        own = walk.own | (search.refreshes > 0) | (alpha == 0)
+        own = walk.own | (search.refreshes > 0) | (alpha == 0) | ~search.sound.all()
         # Damping in proportion to the gradient covers directions in which a robust loss is straight.
         slope = jnp.where(diagonal > 0, (walk.gradient + alpha * walk.pull) ** 2 / diagonal, 0.0).max(axis=1)
         damping = 0.03 * jnp.sqrt(slope / (start.curvature * problem.mass)) / start.unit + _MIN_PIVOT / 100
@@ -237,12 +240,15 @@ def _minimise(problem: _Problem, walk: _Walk, alpha: Any) -> tuple[_Walk, Any]:
         pivots = jnp.diagonal(factor, axis1=1, axis2=2) ** 2
         return search._replace(factor=factor, sound=(pivots > _MIN_PIVOT * diagonal * free).all(axis=1))
 
+    def needs_own(search: _Search) -> Any:
+        return ~search.sound.all() & ~search.walk.own
+
     def iterate(search: _Search) -> _Search:
         first = search.rounds == 0
         moving = ~first & (search.sound & (search.residual > objective.tol)).any()
         search = jax.lax.cond(moving, move, lambda same: same, search)
         price = 2 + size / jnp.where(search.walk.own, 6, 4 * n_splits)
-        stale = (search.walk.debt >= price) | (~first & ~moving)
+        stale = (search.walk.debt >= price) | (~first & ~moving) | needs_own(search)
         search = jax.lax.cond(stale, refresh, lambda same: same, search)
         search = jax.lax.cond(stale | first, factorise, lambda same: same, search)
         step = -_quasi_newton(search.factor, search.walk, alpha) * free
@@ -255,13 +261,14 @@ def _minimise(problem: _Problem, walk: _Walk, alpha: Any) -> tuple[_Walk, Any]:
         )
 
     def unfinished(search: _Search) -> Any:
-        return (~search.done & search.sound & ~jnp.isnan(search.residual)).any() & (
-            search.rounds <= objective.max_iter
-        )
+        open_fits = ~search.done & search.sound & ~jnp.isnan(search.residual)
+        return (open_fits.any() | needs_own(search)) & (search.rounds <= objective.max_iter)
 
     zeros, no = jnp.zeros(n_splits), jnp.zeros(n_splits, bool)
     steps, none = jnp.zeros(n_splits, jnp.int32), jnp.int32(0)
-    search = _Search(walk, walk.hessian, walk.x, zeros, 2 * start.unit, zeros, no, ~no, steps, none, none)
+    search = _Search(
+        walk, jnp.zeros_like(metric), walk.x, zeros, 2 * start.unit, zeros, no, ~no, steps, none, none
+    )
     search = jax.lax.while_loop(unfinished, iterate, search)
     x = search.walk.x + search.step
     return search.walk, (problem.uncentred(x), search.steps, search.residual, search.done & search.sound)
