@@ -2,9 +2,9 @@
 
 import warnings
 from collections.abc import Callable, Mapping
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import jax
 import numpy as np
@@ -18,13 +18,13 @@ from jaxml.core.data import Data, check_count, check_data, check_features, unkno
 from jaxml.core.plan import Plan
 from jaxml.core.protocol import Hyper, Job, Route
 from jaxml.core.status import FitError, FitWarning, Status, describe_failures
-from jaxml.core.tracing import RowFunction, trace_rowwise
+from jaxml.core.tracing import RowFunction, check_loss, trace_rowwise
 from jaxml.engine.compiled import Fitted, run_compiled
 from jaxml.engine.outcome import Outcome, Request
 from jaxml.features import Terms
 from jaxml.models.basis import Design, expand, in_original_units
 from jaxml.models.linear import Linear, routes
-from jaxml.models.objective import ImpliedProbability, Objective, derivative
+from jaxml.models.objective import ImpliedProbability, Objective
 
 _PREDICTION_CELLS = 2**18
 
@@ -284,6 +284,12 @@ class OwnLoss(SmoothEstimator):
     loss: Callable[..., Any]
     loss_params: Mapping[str, Any] | None
 
+    def routes(self, job: Job, candidates: np.ndarray, swept: Mapping[str, np.ndarray]) -> list[Route]:
+        found = super().routes(job, candidates, swept)
+        objective = cast(Any, found[0].model).objective
+        check_loss(objective.loss, objective.classifier)
+        return found
+
     def traced_loss(self) -> RowFunction:
         if not callable(self.loss):
             raise TypeError(
@@ -364,20 +370,8 @@ class LinearClassifier(_BinaryClassifier, OwnLoss):
 
     def _model(self, design: Design, data: Data) -> Linear:
         loss = self.traced_loss()
-        if not _separates_labels(loss):
-            raise ValueError(
-                "At eta = 0 the loss must rise for y = 0 and fall for y = 1. Labels arrive as 0 and 1: "
-                "for a loss of the margin, use (2 * y - 1) * eta."
-            )
         return Linear(design, self._objective(loss, data), ImpliedProbability(loss))
 
     def _probability(self, eta: np.ndarray) -> np.ndarray:
         with float64():
             return np.array(ImpliedProbability(self.traced_loss())(eta))
-
-
-@lru_cache
-def _separates_labels(loss: RowFunction) -> bool:
-    with float64():
-        slopes = np.asarray(jax.jit(lambda y: derivative(loss)(y, 0.0 * y))(np.array([0.0, 1.0])))
-    return bool(slopes[0] > 0 > slopes[1])

@@ -98,6 +98,10 @@ def _check(term: Term, y: Any, prediction: Any, weight: Any) -> tuple[Any, Any, 
     else:
         if term.reads == "label":
             y, prediction = as_vector("y", y), as_vector("prediction", prediction)
+            if _label_kind(y) != _label_kind(prediction):
+                raise ValueError(
+                    f"y holds {_label_kind(y)} but prediction holds {_label_kind(prediction)}: pass labels."
+                )
         else:
             prediction = as_numbers("prediction", prediction)
             y = as_numbers("y", y) if term.reads == "value" else _class_codes(y, prediction)
@@ -111,6 +115,12 @@ def _check(term: Term, y: Any, prediction: Any, weight: Any) -> tuple[Any, Any, 
     if term.reads == "value" and y.shape != prediction.shape:
         raise ValueError(f"y has {y.shape[1]} target(s) but prediction has {prediction.shape[1]}.")
     return y, prediction, weight
+
+
+def _label_kind(labels: np.ndarray) -> str:
+    if labels.size and isinstance(labels[0], str):
+        return "text"
+    return "fractions" if labels.dtype.kind == "f" and (labels % 1).any() else "whole numbers"
 
 
 def _class_codes(y: Any, prediction: np.ndarray) -> np.ndarray:

@@ -98,7 +98,7 @@ def poisson(y, eta):
 def test_poisson(rate, solver):
     X, _ = peers.regression(200)
     y = np.random.default_rng(0).poisson(rate * np.exp(X @ [0.5, -0.3, 0.1]))
-    model = jm.LinearModel(poisson, jnp.exp, solver=solver)
+    model = jm.LinearModel(poisson, jnp.exp, solver=solver, tol=1e-8)
     result = jm.sweep(model, X, y, {"alpha": [2.0]}, metrics="mse", predictions=True)
     for train, test in result.splits:
         peer = PoissonRegressor(alpha=2 / len(train), solver="newton-cholesky", tol=1e-12 * rate).fit(

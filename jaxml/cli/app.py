@@ -117,8 +117,9 @@ def _read_target(numbers: pd.Series, cells: pd.Series, model: ModelName) -> tupl
             f"Column {y.name!r} has {y.nunique():,} different values, such as {y.unique()[:5].tolist()}. "
             "The target must hold numbers, or exactly two classes."
         )
-    # Two values that are not whole numbers are labels all the same.
-    return (y.astype(str) if classify and not labelled and (y % 1).any() else y), bool(classify)
+    if classify and not labelled:  # Two values that are not whole numbers are labels all the same.
+        y = y.astype(str if (y % 1).any() or y.abs().max() > 2**53 else int)
+    return y, bool(classify)
 
 
 def _parse(option: str, text: str, kind: type) -> list[Any]:

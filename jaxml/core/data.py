@@ -54,7 +54,7 @@ def check_data(X: Any, y: Any, sample_weight: Any, *, classifier: bool, numeric:
     weight = check_weights(sample_weight, n_rows)
     if classifier:
         labels = as_vector("y", labels)
-        classes, codes = _encode_classes(labels, weight)
+        classes, codes = _encode_classes(y, weight)
         target = codes.astype(float)
     else:
         classes, target = None, as_numbers("y", y)
@@ -95,8 +95,11 @@ def check_features(X: Any) -> np.ndarray:
 
 def as_numbers(name: str, values: Any) -> np.ndarray:
     """Convert to finite float64, naming the first cell that is anything else."""
+    for column, dtype in values.schema.items() if _is_polars_frame(values) else ():
+        if dtype.is_temporal():  # Polars would hand these over as counts of an arbitrary unit.
+            raise ValueError(f"{name} has dates or times in column {column!r}: convert them to numbers.")
     try:
-        array = np.asarray(values)
+        array = np.asarray(values.astype(float).filled(np.nan) if np.ma.isMaskedArray(values) else values)
     except ValueError:
         raise ValueError(f"{name} has rows of different lengths: give every row the same length.") from None
     if array.dtype.kind == "c":
@@ -122,6 +125,10 @@ def as_numbers(name: str, values: Any) -> np.ndarray:
             f"({finite.size - np.count_nonzero(finite):,} such in all). Drop those rows or fill those cells."
         )
     return numbers
+
+
+def _is_polars_frame(values: Any) -> bool:
+    return type(values).__module__.startswith("polars.dataframe")
 
 
 def _is_number(value: Any) -> bool:
@@ -174,7 +181,8 @@ def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
 def encode(name: str, values: Any) -> tuple[np.ndarray, np.ndarray]:
     """The sorted distinct labels, and each row's position among them."""
     labels = as_vector(name, values)
-    if (missing := pd.isna(labels)).any():
+    # Among text in a list, NumPy would spell NaN out.
+    if (missing := pd.isna(np.array(values, object) if isinstance(values, list | tuple) else labels)).any():
         raise ValueError(f"{name} has a missing value (NaN) at row {missing.argmax()}. Drop or fill it.")
     try:
         return np.unique(labels, return_inverse=True)
@@ -182,11 +190,9 @@ def encode(name: str, values: Any) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError(f"{name} mixes text and numbers: convert its labels to one type.") from None
 
 
-def _encode_classes(labels: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if labels.dtype.kind in "fc":
-        as_numbers("y", labels)
-    classes, codes = encode("y", labels)
-    if labels.dtype.kind == "f" and (classes != np.round(classes)).any():
+def _encode_classes(y: Any, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    classes, codes = encode("y", y)
+    if classes.dtype.kind in "fc" and (as_numbers("y", y) % 1).any():
         raise ValueError("Unknown label type: y is continuous. Use a regressor, or pass class labels.")
     present = classes[np.bincount(codes, weight) > 0]
     if len(present) < 2:

@@ -8,13 +8,16 @@ function compiles again, and an unchanged one does not.
 import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxml.core.compiling import float64
+from jaxml.core.compiling import float64, kernel
+
+_PROBE = np.array([[0.0, 1.0, 3.0], [0.3, 0.6, 1.7]])
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class RowFunction:
 
     fingerprint: str
     program: Callable[..., Any] = field(compare=False, repr=False)
+    on_three_rows: Callable[..., Any] = field(compare=False, repr=False)
 
     def __call__(self, *arrays: Any) -> Any:
         arrays, apply = tuple(jnp.broadcast_arrays(*arrays)), self.program
@@ -32,36 +36,64 @@ class RowFunction:
 
 
 def trace_rowwise(name: str, function: Callable[..., Any], n_arguments: int) -> RowFunction:
+    def of_rows(*arrays: Any) -> Any:
+        return jnp.asarray(function(*arrays), float)
+
     def of_one_row(*scalars: Any) -> Any:
-        return jnp.asarray(function(*(scalar[None] for scalar in scalars)), float).reshape(())
+        return of_rows(*(scalar[None] for scalar in scalars)).reshape(())
 
     # Without jit, functions that the user has jitted are traced anew as well.
     with float64(), jax.disable_jit():
         try:
-            vectors = [jax.ShapeDtypeStruct((3,), float)] * n_arguments
-            # The program for three rows has all that the one for a row has. With its derivative, it
-            # also shows any custom rule.
-            whole = jax.make_jaxpr(
-                lambda *args: jax.jvp(lambda *a: jnp.asarray(function(*a), float), args, args)
-            )
-            checked = whole(*vectors)
-            if (shape := checked.out_avals[0].shape) != (3,):
+            # The derivative is there so that a custom rule becomes part of the fingerprint.
+            together = jax.make_jaxpr(lambda *arrays: jax.jvp(of_rows, arrays, arrays))(*_PROBE[:n_arguments])
+            if (shape := together.out_avals[0].shape) != (3,):
                 raise ValueError(
                     f"{name} must return one value per row, but for 3 rows it returned shape {shape}. "
                     "Leave out any sum or mean: jaxml weights and adds the rows."
                 )
-            traced = jax.make_jaxpr(of_one_row)(*[jax.ShapeDtypeStruct((), float)] * n_arguments)
+            alone = jax.make_jaxpr(of_one_row)(*_PROBE[:n_arguments, 0])
         except TypeError as error:  # JAX's tracer errors are TypeErrors.
             raise TypeError(
-                f"{name} could not be traced as a function of {n_arguments} array(s). Write it with "
-                f"jax.numpy, and jnp.where in place of if. The cause: {str(error).splitlines()[0]}"
+                f"{name} could not be traced as a function of {n_arguments} array(s). Write it with jax.numpy, "
+                "use jnp.where in place of if, and pass row weights as sample_weight. "
+                f"The cause: {str(error).splitlines()[0]}"
             ) from None
-    digest = hashlib.sha256(str(checked).encode())
-    for constant in _constants(checked):
+    digest = hashlib.sha256(str(together).encode())
+    for constant in _constants(together):
         digest.update(np.asarray(constant).tobytes())
-    # Copies, since the user may go on to change an array in place.
-    constants = [np.array(constant) for constant in traced.consts]
-    return RowFunction(digest.hexdigest(), lambda *row: jax.core.eval_jaxpr(traced.jaxpr, constants, *row)[0])
+    return RowFunction(digest.hexdigest(), _as_function(alone), _as_function(together))
+
+
+@lru_cache
+def check_loss(loss: RowFunction, classifier: bool) -> None:
+    """What only running a loss can show. It compiles, so it comes after every other check."""
+
+    def probe(y: Any, eta: Any) -> Any:
+        return loss(y, eta), loss.on_three_rows(y, eta), derivative(loss)(y, 0 * eta)
+
+    with float64():
+        alone, together, slopes = map(np.asarray, kernel(probe)(*_PROBE, small=True))
+    if not np.allclose(alone, together, rtol=1e-9, atol=0, equal_nan=True):
+        raise ValueError(
+            "A row's loss must not depend on other rows, as through a mean, a median or len(y). "
+            "Work out such a number beforehand, and pass it in loss_params."
+        )
+    if classifier and not slopes[0] > 0 > slopes[1]:
+        raise ValueError(
+            "At eta = 0 the loss must rise for y = 0 and fall for y = 1. Labels arrive as 0 and 1: "
+            "for a loss of the margin, use (2 * y - 1) * eta."
+        )
+
+
+def derivative(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Each row's derivative in eta. Rows do not interact, so that is the gradient of their sum."""
+    return jax.grad(lambda y, eta: function(y, eta).sum(), argnums=1)
+
+
+def _as_function(traced: Any) -> Callable[..., Any]:
+    constants = [np.array(constant) for constant in traced.consts]  # The user may change theirs in place.
+    return lambda *arrays: jax.core.eval_jaxpr(traced.jaxpr, constants, *arrays)[0]
 
 
 def _constants(program: Any) -> Iterator[Any]:

@@ -95,6 +95,10 @@ def _slice(estimator: Any, X: Any, rows: np.ndarray, train_rows: np.ndarray) -> 
 def _run_cell(estimator: Any, data: Data, sides: tuple[np.ndarray, np.ndarray], request: Request) -> _Cell:
     kinds = [{term.reads for term in terms} for terms in request.terms]
     kinds[TEST] |= set(request.held_out)
+    # Rows without weight are not even predicted, unless their predictions were asked for.
+    train, test = (rows[data.weight[rows] > 0] for rows in sides)
+    sides = train, sides[TEST] if request.held_out else test
+    kinds[TEST] = kinds[TEST] if len(sides[TEST]) else set()
     try:
         estimator, seen = fit_on_rows(estimator, data, sides[TRAIN])
         features = cache(lambda side: _slice(estimator, data.X, sides[side], seen))

@@ -4,16 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 
-from jaxml.core.tracing import RowFunction
+from jaxml.core.tracing import RowFunction, derivative
 from jaxml.metrics import mean_and_variance
-
-
-def derivative(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Each row's derivative in eta. Rows do not interact, so that is the gradient of their sum."""
-    return jax.grad(lambda y, eta: function(y, eta).sum(), argnums=1)
 
 
 class Start(NamedTuple):

@@ -213,7 +213,7 @@ def _check_feasible(job: Job, metrics: list[Metric], request: Request, grid: Gri
             f"The result would hold {cells:,} numbers; the limit is {MAX_RESULT_CELLS:,}. "
             "Use fewer candidates or splits, or ask for predictions in a second, smaller study."
         )
-    if grid.size > 1 and not split_weights(job, metrics[0], TEST)[0].any():
+    if grid.values and not split_weights(job, metrics[0], TEST)[0].any():
         raise ValueError(
             f"{metrics[0].name} is undefined on every split, as no test set has two different values of y with "
             "weight. Use fewer, stratified folds, or another metric."
@@ -234,7 +234,7 @@ def _report(outcome: Outcome, test: dict[str, Scores], grid: Grid, winner: int |
     """One warning for everything that went wrong, or an error if nothing usable is left."""
     failed = outcome.status.any()
     notes = [describe_failures(outcome.status, outcome.first_error)] if failed else []
-    if (winner is None and grid.size > 1) or outcome.status.all():
+    if (winner is None and grid.values) or outcome.status.all():
         raise FitError(f"No candidate has a score on every split: {notes[0] if notes else 'all are NaN'}.")
     if failed:
         notes.append("Failed fits are NaN and their candidates cannot win; see result.status")

@@ -1,0 +1,1 @@
+"""Speed, memory and agreement beside the fastest peers. Run with ``make bench``."""

@@ -1,0 +1,24 @@
+"""Seeded data with columns correlated 0.7^|i - j|."""
+
+import numpy as np
+
+
+def columns(n_rows: int, n_columns: int, random: np.random.Generator) -> np.ndarray:
+    X = random.standard_normal((n_rows, n_columns))
+    for column in range(1, n_columns):  # In place, so that making the data sets no memory peak.
+        X[:, column] = 0.7 * X[:, column - 1] + (1 - 0.7**2) ** 0.5 * X[:, column]
+    return X
+
+
+def regression(n_rows: int, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
+    random = np.random.default_rng(0)
+    X = columns(n_rows, n_columns, random)
+    signal = X @ random.standard_normal(n_columns) / n_columns**0.5 + 0.5 * X[:, 0] * X[:, 1]
+    return X, signal + random.standard_normal(n_rows)
+
+
+def classification(n_rows: int, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
+    random = np.random.default_rng(0)
+    X = columns(n_rows, n_columns, random)
+    eta = 2 * X @ random.standard_normal(n_columns) / n_columns**0.5
+    return X, (eta + random.logistic(size=n_rows) > 0).astype(int)
