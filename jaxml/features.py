@@ -11,6 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
+from jaxml.core.tiles import gather
+
 MAX_TERMS = 1_000_000
 MAX_DEGREE = 100
 
@@ -47,18 +49,13 @@ class Terms:
     def degrees(self) -> np.ndarray:
         return np.count_nonzero(self.factors, axis=1)
 
-    def expand(self, columns: Any) -> Any:
+    def expand(self, columns: Any, subset: Any = slice(None)) -> Any:
         """(columns, ...) to (terms, ...), for NumPy or JAX arrays."""
         xp = columns.__array_namespace__()
         factors = xp.concatenate([xp.ones_like(columns[:1]), columns])
         if self.degree == 1:
-            return factors
-        if xp is np:
-            return math.prod(factors[index] for index in self.factors.T)
-        return math.prod(
-            factors.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
-            for index in self.factors.T
-        )
+            return factors[subset]
+        return math.prod(gather(factors, index) for index in self.factors[subset].T)
 
     def translation(self, offset: Any) -> Any:
         """The lower triangular T with ``expand(x + offset) == T @ expand(x)``. Sparse for NumPy input."""
@@ -67,6 +64,22 @@ class Terms:
         if isinstance(offset, np.ndarray):
             return sparse.csr_array((entries, (term, part)), shape)
         return jnp.zeros(shape).at[term, part].set(entries, mode="promise_in_bounds", unique_indices=True)
+
+    @property
+    def cover(self) -> np.ndarray:
+        """Terms whose products with all terms include every product of two terms.
+
+        Sort such a product's factors and cut them in the middle: either the first half has low-numbered
+        columns only, or the second half has high-numbered ones only. At degree 3 that is a third of the terms.
+        """
+        return np.flatnonzero(
+            (self.factors[:, -1] <= self.n_columns // 2) | (self.factors[:, 0] > self.n_columns // 2)
+        )
+
+    @property
+    def gram_from_cover(self) -> np.ndarray:
+        """(terms, terms): where each product is in the flattened matrix of (cover, terms)."""
+        return _gram_from_cover(self)
 
     def names(self, columns: Any) -> list[str]:
         """Names of the terms after the constant, such as ``age^2 bmi``."""
@@ -77,6 +90,26 @@ class Terms:
 @lru_cache(32)
 def _factors(n_columns: int, degree: int) -> np.ndarray:
     return np.array(list(combinations_with_replacement(range(n_columns + 1), degree)), np.int32)
+
+
+@lru_cache(4)
+def _gram_from_cover(terms: Terms) -> np.ndarray:
+    factors, cover, degree = terms.factors, terms.cover, terms.degree
+    place = np.full(terms.size, -1)
+    place[cover] = np.arange(len(cover))
+    # In this order, a term's distance from the last is a sum of one binomial coefficient per factor.
+    later = [
+        [math.comb(terms.n_columns - f + k - 1, k) for f in range(terms.n_columns + 1)]
+        for k in range(degree, 0, -1)
+    ]
+    table, index = np.array(later), np.empty((terms.size, terms.size), np.int32)
+    for row, term in zip(index, factors, strict=True):
+        halves = np.sort(np.hstack([factors, np.broadcast_to(term, factors.shape)])).reshape(-1, 2, degree)
+        first, second = terms.size - 1 - table[np.arange(degree), halves].sum(axis=-1).T
+        row[:] = np.where(
+            place[first] >= 0, place[first] * terms.size + second, place[second] * terms.size + first
+        )
+    return index
 
 
 class _Expansion(NamedTuple):

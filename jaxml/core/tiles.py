@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxml.core.compiling import next_power_of_two
 
-MAX_TILE = 2048
+MAX_TILE = 4096
 
 
 class Rows(NamedTuple):
@@ -54,10 +54,15 @@ def products(left: Any, right: Any) -> Any:
     return jax.lax.dot_general(left, right, (((left.ndim - 1,), (1,)), ((), ())))
 
 
+def gather(array: Any, index: Any) -> Any:
+    """``array[index]`` for an index known to be in range, which saves compiling the checks."""
+    if isinstance(array, np.ndarray):
+        return array[index]
+    return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
 def take(rows: Rows, index: Any) -> Rows:
-    return Rows(
-        *(array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False) for array in rows)
-    )
+    return Rows(*(gather(array, index) for array in rows))
 
 
 def sum_by_set(function: Callable[[Rows, Any], Any], rows: Rows, tiles: Tiles, totals: Any) -> Any:
@@ -85,7 +90,7 @@ def _entry(array: Any, position: Any) -> Any:
 def reduce_rows(step: Callable[[Any, Any], Any], initial: Any, arrays: Any) -> Any:
     """Carry a value through consecutive tiles of a pytree of arrays whose first axis is the row."""
     n_rows = len(jax.tree.leaves(arrays)[0])
-    size = n_rows if n_rows <= 2 * MAX_TILE else math.gcd(n_rows, MAX_TILE)
+    size = n_rows if n_rows <= MAX_TILE else math.gcd(n_rows, MAX_TILE)
     if size == n_rows:
         return step(initial, arrays)
     tiled = jax.tree.map(lambda array: array.reshape(-1, size, *array.shape[1:]), arrays)

@@ -46,11 +46,15 @@ class Coefficients(NamedTuple):
     rank: Any = None
 
 
-def expand(terms: Terms, frame: Frame, X: Any, weight: Any = None, axis: int = 0) -> Any:
-    """The terms along ``axis``. Rows without weight are masked on the way in, since 0 * inf is NaN."""
+def working_columns(frame: Frame, X: Any, weight: Any = None) -> Any:
+    """Rows without weight are masked on the way in, since 0 * inf is NaN."""
     columns = (X - frame.shift) / frame.scale
-    if weight is not None:
-        columns = jnp.where(weight[:, None] > 0, columns, 0.0)
+    return columns if weight is None else jnp.where(weight[:, None] > 0, columns, 0.0)
+
+
+def expand(terms: Terms, frame: Frame, X: Any, weight: Any = None, axis: int = 0) -> Any:
+    """The working terms along ``axis``, and the rows along the other."""
+    columns = working_columns(frame, X, weight)
     if axis == 1 and terms.degree == 1:  # Spares two transposes, which XLA does not cancel.
         xp = columns.__array_namespace__()
         return xp.concatenate([xp.ones_like(columns[:, :1]), columns], axis=1)

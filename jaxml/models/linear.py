@@ -62,7 +62,7 @@ class Linear:
 
     def cost(self, job: Job, n_lines: int) -> Cost:
         n, size, targets = job.length, self.design.terms.size, job.data.n_targets
-        rank, tile = min(n, size) if self.wide else size, min(n, 2 * MAX_TILE)
+        rank, tile = min(n, size) if self.wide else size, min(n, MAX_TILE)
         split_bytes = 8 * (
             2 * n * job.data.X.shape[1] + 4 * (tile + rank) * (rank + targets) + 6 * n * size * self.wide
         )

@@ -14,11 +14,15 @@ import numpy as np
 from jaxml.core.compiling import next_power_of_two
 from jaxml.core.plan import TEST, TRAIN
 from jaxml.core.protocol import Job
-from jaxml.core.tiles import Rows, Tiles, cut, products, sum_by_set, tile_size
-from jaxml.models.basis import Design, Frame, expand, penalty_factor
+from jaxml.core.tiles import Rows, Tiles, cut, gather, products, sum_by_set, tile_size
+from jaxml.features import Terms
+from jaxml.models.basis import Design, Frame, penalty_factor, working_columns
 
 _MAX_CANCELLATION = 1e6
 _MAX_OFFSET = 1e10
+_FEW_TARGETS = 16
+"""Up to here, wasted products of targets with targets cost less than slicing them off."""
+_COVER_MIN_ROWS, _COVER_MAX_TERMS = 4096, 3000
 
 
 class Moments(NamedTuple):
@@ -35,6 +39,8 @@ class RowSets(NamedTuple):
     tiles: Tiles
     membership: Any
     """(splits, 2, sets): which sets make up each side of each split."""
+    gram_from_cover: Any
+    """``Terms.gram_from_cover``, where there are enough rows to pay for making it."""
 
 
 class Geometry(NamedTuple):
@@ -49,7 +55,7 @@ class Geometry(NamedTuple):
     """False where cancellation may have spoilt the standardising."""
 
 
-def row_sets(job: Job, splits: np.ndarray) -> RowSets:
+def row_sets(job: Job, terms: Terms, splits: np.ndarray) -> RowSets:
     plan = job.plan
     sets: list[np.ndarray] = []
     membership = np.zeros((len(splits), 2, 2 * len(splits)))
@@ -76,25 +82,41 @@ def row_sets(job: Job, splits: np.ndarray) -> RowSets:
         add(plan.others(np.concatenate(tests)) if own_rows is None else own_rows, run, TRAIN)
 
     n_rows = next_power_of_two(len(passes)) * job.length
-    size = tile_size(n_rows / (4 * len(splits)))
-    return RowSets(cut(sets, size, n_rows // size + 2 * len(splits)), membership)
+    size = tile_size(n_rows / (8 * len(splits)))
+    covered = terms.degree > 1 and job.length >= _COVER_MIN_ROWS and terms.size <= _COVER_MAX_TERMS
+    tiles = cut(sets, size, n_rows // size + 2 * len(splits))
+    return RowSets(tiles, membership, terms.gram_from_cover if covered else None)
 
 
 def split_moments(design: Design, frame: Frame, y_shift: Any, rows: Rows, sets: RowSets) -> Moments:
     """With leading axes (splits, 2): the training side, then the test side."""
 
-    def of_tile(tile: Rows, _: Any) -> Moments:
-        root = jnp.sqrt(tile.weight)
-        terms = expand(design.terms, frame, tile.X, tile.weight) * root
-        target = (tile.y - y_shift).T * root
-        return Moments(products(terms, terms), products(target, terms), (target**2).sum(axis=1))
+    terms, n_targets, covered = design.terms, rows.y.shape[1], sets.gram_from_cover is not None
 
-    n_sets, size, n_targets = sets.membership.shape[-1], design.terms.size, rows.y.shape[1]
-    zeros = Moments(
-        *(jnp.zeros((n_sets, *shape)) for shape in [(size, size), (n_targets, size), (n_targets,)])
+    def of_tile(tile: Rows, _: Any) -> tuple[Any, Any]:
+        """The rows of the Gram matrix, or those of the cover, above the targets'."""
+        columns = working_columns(frame, tile.X, tile.weight).T
+        target = jnp.where(tile.weight > 0, (tile.y - y_shift).T, 0.0)
+        squares = (target**2 * tile.weight).sum(axis=1)
+        if covered:
+            # Expanded twice: XLA would store each factor of an expansion that has two readers.
+            left = jnp.vstack([terms.expand(columns, terms.cover), target])
+            return products(left * tile.weight, terms.expand(columns)), squares
+        both = jnp.vstack([terms.expand(columns), target]) * jnp.sqrt(tile.weight)
+        return products(both, both if n_targets <= _FEW_TARGETS else both[: terms.size])[
+            :, : terms.size
+        ], squares
+
+    n_sets, height = sets.membership.shape[-1], len(terms.cover) if covered else terms.size
+    zeros = jnp.zeros((n_sets, height + n_targets, terms.size)), jnp.zeros((n_sets, n_targets))
+    sums, squares = (
+        jnp.tensordot(sets.membership, each, 1) for each in sum_by_set(of_tile, rows, sets.tiles, zeros)
     )
-    per_set = sum_by_set(of_tile, rows, sets.tiles, zeros)
-    return jax.tree.map(lambda sums: jnp.tensordot(sets.membership, sums, 1), per_set)
+    gram = sums[:, :, :height]
+    if covered:
+        flat = gram.reshape(-1, height * terms.size)
+        gram = jax.lax.map(lambda entries: gather(entries, sets.gram_from_cover), flat)
+    return Moments(gram.reshape(-1, 2, terms.size, terms.size), sums[:, :, height:], squares)
 
 
 def geometry(design: Design, frame: Frame, gram: Any) -> Geometry:

@@ -35,13 +35,13 @@ class RidgeByLeverage(MomentPath):
         return Cost(16, 8 + 32 * targets, 2 * n_lines * size**2, 4 * size * (1 + targets), size)
 
     def _all_rows(self, small: bool) -> Moments:
-        sets = row_sets(self.job, np.array([self.job.plan.n_splits]))
+        sets = row_sets(self.job, self.design.terms, np.array([self.job.plan.n_splits]))
         return _all_rows(self.job.rows, sets, self.frame, self.y_shift, design=self.design, small=small)
 
     def run(self, splits: np.ndarray, hyper: Hyper, small: bool) -> Fits:
         self._moments = self._moments or self._all_rows(small)
         plan, count = self.job.plan, len(splits)
-        size = tile_size(min(count, 2**18 / (hyper["alpha"].size * self.job.data.n_targets)))
+        size = tile_size(min(count, 2**19 / (hyper["alpha"].size * self.job.data.n_targets)))
         held_out_rows = np.resize(plan.test_rows.take(splits, mode="clip"), (-(-count // size), size))
         per_row, coef, coef_error = _leave_out(
             self.job.rows,

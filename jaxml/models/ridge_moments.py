@@ -54,7 +54,7 @@ class RidgeFromMoments(MomentPath):
     def run(self, splits: np.ndarray, hyper: Hyper, small: bool) -> Fits:
         coef, errors, error, coef_error = _fit_and_score(
             self.job.rows,
-            row_sets(self.job, splits),
+            row_sets(self.job, self.design.terms, splits),
             self.frame,
             self.y_shift,
             hyper["alpha"],
@@ -96,4 +96,7 @@ def _fit_and_score(
         coef = ridges.coef + jnp.outer(y_shift, jnp.arange(design.terms.size) == 0)
         return coef, jnp.where(precise, mse, jnp.nan), error, ridges.coef_error
 
-    return jax.vmap(of_split)(split_moments(design, frame, y_shift, rows, sets))
+    moments = split_moments(design, frame, y_shift, rows, sets)
+    # On a CPU, large matrices are faster one split at a time, while they are in the cache.
+    in_turn = jax.default_backend() == "cpu" and design.terms.size > 64
+    return jax.lax.map(of_split, moments) if in_turn else jax.vmap(of_split)(moments)

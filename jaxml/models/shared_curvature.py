@@ -45,7 +45,7 @@ class SharedCurvature(MomentPath):
         job, terms = self.job, self.design.terms
         fit = _fit(
             job.rows,
-            row_sets(job, splits),
+            row_sets(job, terms, splits),
             job.weights(splits),
             self.frame,
             np.array([terms.size_at(degree) for degree in hyper["degree"]]),
