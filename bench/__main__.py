@@ -32,7 +32,8 @@ def measure(name: str, position: int, judged_by: str) -> dict[str, Any]:
 
 
 def describe(label: str, run: dict[str, Any]) -> str:
-    return f"  {label:46} {run['warm']:8.3f} s   first {run['first']:7.2f} s   peak +{run['memory'] / 1e6:5.0f} MB"
+    times = f"{run['warm']:8.3f} s   first {run['first']:7.2f} s"
+    return f"  {label:46} {times}   peak +{run['memory'] / 1e6:5.0f} MB"
 
 
 def verdict(met: bool) -> str:

@@ -39,6 +39,7 @@ class LinearEstimator(BaseEstimator):
     standardize: bool | str
     fit_intercept: bool
     solver: str
+    intercept_: Any
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         data = check_data(X, y, sample_weight, classifier=isinstance(self, ClassifierMixin))

@@ -29,7 +29,7 @@ class Terms:
             raise ValueError(f"degree {self.degree} is above the limit of {MAX_DEGREE}: lower it.")
         if self.degree > 1 and self.size > MAX_TERMS:
             raise ValueError(
-                f"degree {self.degree} on {self.n_columns:,} columns makes {self.size - 1:,} polynomial terms; "
+                f"degree {self.degree} on {self.n_columns:,} columns makes {self.size - 1:,} terms; "
                 f"the limit is {MAX_TERMS:,}. Lower the degree or use fewer columns."
             )
 
@@ -70,7 +70,8 @@ class Terms:
         """Terms whose products with all terms include every product of two terms.
 
         Sort such a product's factors and cut them in the middle: either the first half has low-numbered
-        columns only, or the second half has high-numbered ones only. At degree 3 that is a third of the terms.
+        columns only, or the second half has high-numbered ones only.
+        At degree 3 that is a third of the terms.
         """
         return np.flatnonzero(
             (self.factors[:, -1] <= self.n_columns // 2) | (self.factors[:, 0] > self.n_columns // 2)

@@ -177,7 +177,7 @@ def _order_groups(classes: np.ndarray, groups: np.ndarray, random: np.random.Gen
     rarity = np.bincount(classes).argsort(kind="stable").argsort()[classes]
     rarest = np.full(groups.max() + 1, rarity.max())
     np.minimum.at(rarest, groups, rarity)
-    size = np.bincount(groups, rarity == rarest[groups])
+    size: np.ndarray = np.bincount(groups, rarity == rarest[groups])
     if random is not None:
         size = size * random.uniform(1, 2, len(size))  # Or groups of unequal size would never be shuffled.
     return np.lexsort((-size, rarest))

@@ -43,7 +43,7 @@ def newton(
     objective: Callable[[Any], Any],
     init: Any,
     *,
-    max_iter: int = 200,
+    max_iter: Any = 200,
     tol: float = 1e-6,
     unit: Any = 1.0,
     flat: Any = 0.0,

@@ -62,8 +62,8 @@ def read_table(path: Path, known_column: str) -> Table:
             )
         elif values.notna().any():
             raise ValueError(
-                f"Line {values.first_valid_index()} has a value in field {position + 1}, for which the header "
-                f"has no name. Name that column, or quote values that contain {separator!r}."
+                f"Line {values.first_valid_index()} has a value in field {position + 1}, for which the "
+                f"header has no name. Name that column, or quote values that contain {separator!r}."
             )
     cells.columns = pd.Index([names[position] for position in cells.columns])
     if cells.columns.has_duplicates:
@@ -137,7 +137,8 @@ def _describe_bad_line(text: io.StringIO, separator: str, width: int, header_lin
         if line.count('"') % 2:
             return f"Line {number} opens a quotation that it does not close."
         if (count := len(next(csv.reader([line], delimiter=separator), []))) > width + 1:
-            return f"Line {number} has {count} fields but the header has {width}. Quote values that contain {separator!r}."
+            cure = f"Quote values that contain {separator!r}."
+            return f"Line {number} has {count} fields but the header has {width}. {cure}"
     return "The rows do not match the header: save the table again as CSV."
 
 

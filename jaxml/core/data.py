@@ -99,7 +99,9 @@ def as_numbers(name: str, values: Any) -> np.ndarray:
         if dtype.is_temporal():  # Polars would hand these over as counts of an arbitrary unit.
             raise ValueError(f"{name} has dates or times in column {column!r}: convert them to numbers.")
     try:
-        array = np.asarray(values.astype(float).filled(np.nan) if np.ma.isMaskedArray(values) else values)
+        array = np.asarray(
+            np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else values
+        )
     except ValueError:
         raise ValueError(f"{name} has rows of different lengths: give every row the same length.") from None
     if array.dtype.kind == "c":

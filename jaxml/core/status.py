@@ -15,7 +15,10 @@ class Status(IntEnum):
     NOT_FINITE = 3
     RAISED = 4
     PENDING = 5
-    """Not fitted yet, or declined by a fast path that could not vouch for it. Never in a result."""
+    """Not fitted yet, or declined by a fast path that could not vouch for it. Never in a result.
+
+    It has the highest number, so the maximum of an array of statuses tells whether any is pending.
+    """
 
 
 class FitWarning(ConvergenceWarning):

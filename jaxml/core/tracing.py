@@ -55,8 +55,8 @@ def trace_rowwise(name: str, function: Callable[..., Any], n_arguments: int) -> 
             alone = jax.make_jaxpr(of_one_row)(*_PROBE[:n_arguments, 0])
         except TypeError as error:  # JAX's tracer errors are TypeErrors.
             raise TypeError(
-                f"{name} could not be traced as a function of {n_arguments} array(s). Write it with jax.numpy, "
-                "use jnp.where in place of if, and pass row weights as sample_weight. "
+                f"{name} could not be traced as a function of {n_arguments} array(s). Write it with "
+                "jax.numpy, use jnp.where in place of if, and pass row weights as sample_weight. "
                 f"The cause: {str(error).splitlines()[0]}"
             ) from None
     digest = hashlib.sha256(str(together).encode())

@@ -63,9 +63,10 @@ def run_compiled(routes: list[Route], outcome: Outcome) -> Refits:
                 _run_path(path, route, splits, members, outcome, refits, advance, retry=attempt > 0)
                 # A sweep needs one refit only, so it does not retry the others. A lone fit does.
                 if n_splits:
-                    pending = outcome.status[:, _as_slice(route.candidates)] == np.int8(Status.PENDING)
-                    if not pending.any():
+                    status = outcome.status[:, _as_slice(route.candidates)]
+                    if status.max() != Status.PENDING:
                         break
+                    pending = status == np.int8(Status.PENDING)
                     splits, members = np.flatnonzero(pending.any(axis=1)), np.flatnonzero(pending.any(axis=0))
                 elif refits.find(route.candidates[0]) is not None:
                     break
@@ -127,9 +128,9 @@ def _record(model: Model, block: Block, fits: Fits, outcome: Outcome, small: boo
         mask = settled.reshape(*settled.shape, *[1] * (values.ndim - 2))
         target[index] = values if first_try else np.where(mask, values, target[index])
 
-    for target, values in zip((outcome.steps, outcome.residual, outcome.status), fits.fit[1:], strict=True):
-        if values is not None:
-            store(target, values)
+    for name in ("steps", "residual", "status"):
+        if getattr(fits.fit, name) is not None:
+            store(getattr(outcome, name), getattr(fits.fit, name))
     if not n_settled:
         return 0
     scores = BlockScores(

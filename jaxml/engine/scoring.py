@@ -50,7 +50,8 @@ class BlockScores:
         missing = np.zeros((len(self.splits), 2), bool)
         known: dict[tuple[int, Term], np.ndarray] = {}
         unknown: list[tuple[int, Term]] = []
-        for side, term in ((side, term) for side in (TRAIN, TEST) for term in request.terms[side]):
+        asked = [(side, term) for side in (TRAIN, TEST) for term in request.terms[side]]
+        for side, term in asked:
             if not term.per_row:
                 yield (
                     side,

@@ -1,4 +1,4 @@
-"""The plain path: a model's own ``fit`` under ``vmap``. It serves any model, and whatever fast paths decline."""
+"""The plain path: a model's own ``fit`` under ``vmap``. It takes whatever fast paths decline."""
 
 from typing import Any
 

@@ -107,7 +107,7 @@ def _check_size(model: Linear, n_rows: int) -> None:
     too_many = model.wide and terms.degree > 1 and n_rows * terms.size > MAX_WIDE_CELLS
     if too_many or min(n_rows, terms.size - 1) > MAX_RANK:
         raise ValueError(
-            f"degree {terms.degree} on {terms.n_columns:,} columns makes {terms.size - 1:,} terms, too many for "
-            f"{n_rows:,} rows: rows or terms must be at most {MAX_RANK:,}, and with more terms than rows their "
-            f"product at most {MAX_WIDE_CELLS:,}. Lower the degree or use fewer columns."
+            f"degree {terms.degree} on {terms.n_columns:,} columns makes {terms.size - 1:,} terms, too many "
+            f"for {n_rows:,} rows: rows or terms must be at most {MAX_RANK:,}, and with more terms than rows "
+            f"their product at most {MAX_WIDE_CELLS:,}. Lower the degree or use fewer columns."
         )

@@ -110,7 +110,7 @@ def fit_smooth(
 
 
 def fit_in_row_space(solve: Callable[..., Fit], design: Design, frame: Frame, rows: Rows, alpha: Any) -> Fit:
-    """For more terms than rows: rotate into the span of the rows, where the solution lies, and solve there."""
+    """For more terms than rows: solve in the span of the rows, where the solution lies."""
     terms = model_terms(design, frame, rows.X, rows.weight)
     matrix = jnp.where(rows.weight > 0, terms.matrix, 0.0)
     q, r, order = _stiff_qr(matrix)

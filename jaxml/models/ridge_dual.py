@@ -56,7 +56,7 @@ class RidgeDual:
 
 
 class RidgeDualByLeverage(RidgeDual):
-    """Leave-one-out from the inverse's diagonal. Like the primal identity, it does not serve ``standardize``."""
+    """Leave-one-out from the inverse's diagonal. Like the primal form, it does not serve ``standardize``."""
 
     name = "dual leverage"
 

@@ -1,7 +1,7 @@
 """The candidates of a search: a dict makes one axis per key, a list of dicts one ``candidate`` axis."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -111,7 +111,7 @@ def _axis(key: str, values: Any) -> np.ndarray:
         or getattr(values, "ndim", 1) != 1
     ):
         raise ValueError(f"The grid's {key!r} must be a list of values, such as [{values!r}].")
-    if hasattr(values, "__len__") and len(values) > MAX_CANDIDATES:
+    if isinstance(values, Sized) and len(values) > MAX_CANDIDATES:
         raise ValueError(f"The grid's {key!r} has more than the limit of {MAX_CANDIDATES:,} values.")
     axis = np.array(values) if hasattr(values, "__array__") else _as_array(list(values))
     if not len(axis):

@@ -173,9 +173,8 @@ class SweepResult:
 
     def _headline(self) -> list[str]:
         n_splits, size = self._status.shape
-        lines = [
-            f"{self._model_name}: {size:,} candidate{'s' * (size > 1)} x {n_splits:,} splits (path: {self.path})"
-        ]
+        counts = f"{size:,} candidate{'s' * (size > 1)} x {n_splits:,} split{'s' * (n_splits > 1)}"
+        lines = [f"{self._model_name}: {counts} (path: {self.path})"]
         if self._winner is not None and self._grid.values:
             error = self._test[self.metric].standard_error([self._winner])[0]
             lines.append(
@@ -198,7 +197,8 @@ class SweepResult:
     def _repr_html_(self) -> str:
         table = self.ranking().head(_SHOWN).to_html(index=False, float_format="{:.6g}".format)
         # The classes keep a notebook from typesetting a dollar sign in the user's text as mathematics.
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{"<br>".join(map(escape, self._headline()))}</p>{table}</div>'
+        headline = "<br>".join(map(escape, self._headline()))
+        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{headline}</p>{table}</div>'
 
 
 def _describe(params: dict[str, Any]) -> str:
@@ -227,7 +227,10 @@ def _held_out(outcome: Outcome, grid: Grid) -> dict[str, xr.DataArray]:
         return {"predictions": label(kept["value"], targets)}
     missing = np.isnan(kept["label"])
     labels = data.classes[np.nan_to_num(kept["label"]).astype(int)]
-    found = {"predictions": label(np.where(missing, None, labels) if missing.any() else labels, {})}
+    if missing.any():
+        labels = labels.astype(object)
+        labels[missing] = None
+    found = {"predictions": label(labels, {})}
     if (probability := kept.get("probability")) is not None:
         columns = [1 - probability, probability] if len(data.classes) == 2 else [probability]
         found["probabilities"] = label(np.concatenate(columns, axis=-1), {"class": data.classes})

@@ -74,7 +74,7 @@ def _variances(job: Job, side: int) -> np.ndarray:
         with np.errstate(divide="ignore", invalid="ignore"):
             variance = (total - share / (1 - share) * (data.y[plan.test_rows] - mean) ** 2) / (1 - share)
         direct = np.flatnonzero(~(variance >= 0.1 * total).all(axis=1) | (share[:, 0] > 0.5))
-    for split in direct:
+    for split in direct.tolist():
         rows = plan.rows(split, side)
         if data.weight[rows].any():
             variance[split] = mean_and_variance(data.y[rows], data.weight[rows])[1]
@@ -106,7 +106,7 @@ def _pooled(
     standard error that of the delta method.
     """
     data, term = outcome.job.data, metric.term
-    complete = ok.all(axis=0)
+    complete = np.asarray(ok.all(axis=0))
     if not term.per_row:
         pooled = np.full(len(complete), np.nan)
         for candidate in np.flatnonzero(complete):

@@ -35,7 +35,7 @@ def _as_loss(metric: Metric, scores: Scores) -> np.ndarray:
 
 
 def _resolution(metric: Metric, data: Data) -> float:
-    """The score of an error that is only rounding, so that perfect fits tie instead of being ranked by noise."""
+    """The score of mere rounding, so that perfect fits tie instead of being ranked by noise."""
     if metric.term.reads != "value" or not metric.term.per_row:
         return 0.0
     rows = data.live_rows[:: max(len(data.live_rows) // 1000, 1)]

@@ -215,8 +215,8 @@ def _check_feasible(job: Job, metrics: list[Metric], request: Request, grid: Gri
         )
     if grid.values and not split_weights(job, metrics[0], TEST)[0].any():
         raise ValueError(
-            f"{metrics[0].name} is undefined on every split, as no test set has two different values of y with "
-            "weight. Use fewer, stratified folds, or another metric."
+            f"{metrics[0].name} is undefined on every split, as no test set has two different values of y "
+            "with weight. Use fewer, stratified folds, or another metric."
         )
 
 
@@ -242,8 +242,8 @@ def _report(outcome: Outcome, test: dict[str, Scores], grid: Grid, winner: int |
     for name, scores in test.items():
         if count := np.count_nonzero(live & (scores.weight == 0)):
             notes.append(
-                f"{name} is undefined on {count:,} of {len(live):,} test sets, as when y has one class or value "
-                "there. They are left out for all candidates; stratified or fewer folds may avoid that"
+                f"{name} is undefined on {count:,} of {len(live):,} test sets, as when y has one class or "
+                "value there. They are left out for all candidates; stratified or fewer folds may avoid that"
             )
     if notes:
         warnings.warn(". ".join(notes) + ".", FitWarning, stacklevel=3)
