@@ -1,4 +1,4 @@
-"""Independent answers: scikit-learn pipelines in a plain loop, and ridge in 120-digit arithmetic."""
+"""Independent answers: scikit-learn pipelines in a plain loop, and ridge in 200-digit arithmetic."""
 
 from itertools import combinations_with_replacement
 
@@ -72,7 +72,7 @@ def log_loss(fitted, X, y, weight):
     return np.average(-np.log(np.maximum(of_truth, np.finfo(float).eps)), weights=weight)
 
 
-@mpmath.workdps(120)
+@mpmath.workdps(200)
 def exact_ridge(X, y, X_new, alpha, degree, standardize):
     """Predictions at ``X_new``. Alpha 0 is the limit from above."""
     n_rows = len(X)
@@ -81,7 +81,7 @@ def exact_ridge(X, y, X_new, alpha, degree, standardize):
         means = [mpmath.fsum(column[:n_rows]) / n_rows for column in columns]
         columns = [column - mean for column, mean in zip(columns, means, strict=True)]
         spreads = [mpmath.sqrt(mpmath.fsum(column[:n_rows] ** 2) / n_rows) for column in columns]
-        return [c / s if divide and s > 1e-80 else c for c, s in zip(columns, spreads, strict=True)]
+        return [c / s if divide and s > 1e-150 else c for c, s in zip(columns, spreads, strict=True)]
 
     columns = list(np.vectorize(mpmath.mpf, otypes=[object])(np.vstack([X, X_new]).T.astype(float)))
     columns = scaled(columns, True) if standardize is True else columns

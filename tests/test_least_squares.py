@@ -165,6 +165,44 @@ def test_awkward_columns_against_exact_arithmetic(kind, standardize):
     assert_allclose(result.test["mse"][..., 0], ((exact - y[test]) ** 2).mean(axis=-1), rtol=tolerance)
 
 
+def test_balanced_binary_column_whose_square_is_constant():
+    X = np.array([[1, 1, 2, 2, 3, 3, 4, 4, 5, 5], [0, 0, 0, 0, 0, 0, 0, 0, 0, 1], [0, 1] * 5], float).T
+    y = np.random.default_rng(0).normal(size=10)
+    for standardize in (False, True, "terms"):
+        predicted = jm.LinearRegression(degree=3, standardize=standardize).fit(X, y).predict(1 - X)
+        assert_allclose(predicted, peers.exact_ridge(X, y, 1 - X, 0, 3, standardize), rtol=1e-8)
+
+
+@given(st.integers(0, 10**6))
+def test_wide_minimum_norm_with_large_duplicate_columns_and_rows(seed):
+    X, y = peers.regression(16, 70, seed)
+    X[:, 0] *= 1e4
+    X[:, 1] = 3 * X[:, 0]
+    X[-1] = X[-2]
+    expected = np.linalg.pinv(X - X.mean(axis=0), rtol=1e-12) @ (y - y.mean())
+    assert_allclose(jm.LinearRegression().fit(X, y).coef_, expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_leave_one_out_on_collinear_columns_stays_a_closed_form(fit_intercept):
+    X, y = peers.regression(210, 2, targets=2)
+    X = np.column_stack([X, X[:, 0] > 0, X[:, 0] <= 0])
+    options = {"cv": jm.leave_one_out(), "sample_weight": weights(210), "predictions": True}
+    fast, plain = (
+        jm.sweep(
+            jm.Ridge(solver=solver, fit_intercept=fit_intercept),
+            X,
+            y,
+            {"degree": [1, 2], "alpha": [0, 1e-9, 1]},
+            **options,
+        )
+        for solver in ("auto", "qr")
+    )
+    assert fast.path == "leverage + QR leverage"
+    assert_allclose(fast.predictions, plain.predictions, atol=1e-9)
+    assert_allclose(fast.train["mse"], plain.train["mse"], rtol=1e-9)
+
+
 @pytest.mark.parametrize("degree", [4, 8])
 @pytest.mark.parametrize("alpha", [0.0, 1e-6, 1.0, 1e6])
 def test_raw_powers_of_years_against_exact_arithmetic(degree, alpha):

@@ -17,12 +17,14 @@ from jaxml.models import plain
 from jaxml.models.basis import Coefficients, Design, Frame, expand, own_frame, wide_frame
 from jaxml.models.objective import Objective
 from jaxml.models.ridge_dual import RidgeDual, RidgeDualByLeverage
-from jaxml.models.ridge_leverage import RidgeByLeverage
+from jaxml.models.ridge_leverage import RidgeByLeverage, RidgeByQrLeverage
 from jaxml.models.ridge_moments import RidgeFromMoments
 from jaxml.models.shared_curvature import SharedCurvature
 
 MAX_RANK = 10_000
 MAX_WIDE_CELLS = 200_000_000
+_REFIT_EACH_ROW = 200
+"""Up to this many rows, refitting those that leverage declines is quicker than compiling another path."""
 _ALWAYS_TALL = 64
 """Up to this many terms, matrices of terms by terms are cheap, and their basis is the more accurate."""
 
@@ -94,12 +96,12 @@ def _fast_paths(model: Linear, job: Job) -> tuple[Path, ...]:
     design = model.design
     if model.objective is not None:
         return () if model.wide else (SharedCurvature(job, design, model.objective),)
-    general, by_leverage = (
-        (RidgeDual, RidgeDualByLeverage) if model.wide else (RidgeFromMoments, RidgeByLeverage)
-    )
+    paths: list[Callable[[Job, Design], Path]] = [RidgeDual if model.wide else RidgeFromMoments]
     if job.plan.is_leave_one_out and job.squared_errors_suffice[TRAIN] and not design.standardize:
-        return by_leverage(job, design), general(job, design)
-    return (general(job, design),)
+        if not model.wide and job.plan.n_rows > _REFIT_EACH_ROW:
+            paths.insert(0, RidgeByQrLeverage)
+        paths.insert(0, RidgeDualByLeverage if model.wide else RidgeByLeverage)
+    return tuple(path(job, design) for path in paths)
 
 
 def _check_size(model: Linear, n_rows: int) -> None:

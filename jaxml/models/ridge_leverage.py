@@ -3,7 +3,9 @@
 The identity needs the same penalty in every split, so it does not serve ``standardize``.
 """
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +13,13 @@ import numpy as np
 
 from jaxml.core.compiling import EPS, kernel
 from jaxml.core.plan import TEST
-from jaxml.core.protocol import Cost, Fit, Fits, Hyper
+from jaxml.core.protocol import Cost, Fit, Fits, Hyper, Job
+from jaxml.core.status import Status
 from jaxml.core.tiles import Rows, sum_rows, take, tile_size
-from jaxml.models.basis import Design, Frame, expand
+from jaxml.metrics import SQUARED_ERROR, term_sum
+from jaxml.models.basis import Design, Frame, expand, own_frame
 from jaxml.models.moments import Moments, RowSets, geometry, row_sets, split_moments
+from jaxml.models.qr import Factor, factorise, whiten
 from jaxml.models.ridge_moments import MomentPath
 from jaxml.models.spectrum import (
     TOLERANCE,
@@ -40,12 +45,9 @@ class RidgeByLeverage(MomentPath):
 
     def run(self, splits: np.ndarray, hyper: Hyper, small: bool) -> Fits:
         self._moments = self._moments or self._all_rows(small)
-        plan, count = self.job.plan, len(splits)
-        size = tile_size(min(count, 2**19 / (hyper["alpha"].size * self.job.data.n_targets)))
-        held_out_rows = np.resize(plan.test_rows.take(splits, mode="clip"), (-(-count // size), size))
-        per_row, coef, coef_error = _leave_out(
+        left_out, coef, coef_error = _leave_out(
             self.job.rows,
-            held_out_rows.astype(np.int32),
+            _held_out_tiles(self.job, splits, hyper["alpha"].size),
             self._moments,
             self.frame,
             self.y_shift,
@@ -55,13 +57,79 @@ class RidgeByLeverage(MomentPath):
             predict=not self.job.squared_errors_suffice[TEST],
             small=small,
         )
-        train, test, held_out, error = jax.tree.map(
-            lambda a: np.asarray(a).reshape(-1, *a.shape[2:])[:count], per_row
+        fits = _as_fits(self.job, splits, left_out, refit_status(self.design, self.frame, coef, coef_error))
+        params = self.coefficients(np.asarray(coef)[None], hyper["degree"])
+        return fits._replace(basis=self.frames(1), fit=fits.fit._replace(params=params))
+
+
+class RidgeByQrLeverage:
+    """The same identity for terms too collinear for moments, at the price of a factorisation per alpha."""
+
+    name = "QR leverage"
+
+    def __init__(self, job: Job, design: Design) -> None:
+        self.job, self.design = job, design
+
+    def cost(self, n_lines: int) -> Cost:
+        size, targets = self.design.terms.size, self.job.data.n_targets
+        return Cost(16, 16 + 64 * targets, 0, 4 * size * (size + targets), size)
+
+    def run(self, splits: np.ndarray, hyper: Hyper, small: bool) -> Fits:
+        tiles = _held_out_tiles(self.job, splits, 1)
+        left_out = _leave_out_by_qr(
+            self.job.rows, tiles, hyper["degree"], hyper["alpha"], design=self.design, small=small
         )
-        status = status_from(error)
-        status[splits == plan.n_splits] = refit_status(self.design, self.frame, coef, coef_error)
-        fit = Fit(self.coefficients(np.asarray(coef)[None], hyper["degree"]), None, error, status)
-        return Fits(self.frames(1), fit, (train, test), held_out)
+        return _as_fits(self.job, splits, left_out, Status.PENDING)
+
+
+class _LeftOut(NamedTuple):
+    """Per held-out row."""
+
+    train: Any
+    test: Any
+    prediction: Any
+    error: Any
+
+
+class _Products(NamedTuple):
+    """Leaving a row out moves the solution along ``inverse @ row``. These are the row's products with..."""
+
+    fitted: Any
+    """the solution,"""
+    variance: Any
+    """that direction,"""
+    slope: Any
+    """the direction that the residuals pull in;"""
+    length: Any
+    """and the direction's squared length on the data."""
+
+
+def _held_out_tiles(job: Job, splits: np.ndarray, n_fits: int) -> np.ndarray:
+    size = tile_size(min(len(splits), 2**19 / (n_fits * job.data.n_targets)))
+    return np.resize(job.plan.test_rows.take(splits, mode="clip"), (-(-len(splits) // size), size)).astype(
+        np.int32
+    )
+
+
+def _as_fits(job: Job, splits: np.ndarray, tiled: _LeftOut, of_refit: Any) -> Fits:
+    found = jax.tree.map(lambda array: np.asarray(array).reshape(-1, *array.shape[2:])[: len(splits)], tiled)
+    status = status_from(found.error)
+    status[splits == job.plan.n_splits] = of_refit
+    return Fits(None, Fit(None, None, found.error, status), (found.train, found.test), found.prediction)
+
+
+def _without_row(
+    y: Any, weight: Any, row: _Products, mass: Any, mse: Any, error: Callable[[Any], Any]
+) -> _LeftOut:
+    """``error(magnifier)`` estimates the relative error. Targets are the last axis, where there are any."""
+    magnifier = 1 / (1 - weight * row.variance)
+    residual = (y - row.fitted) * magnifier[..., None]
+    move = weight[..., None] * residual
+    others = mass * mse + move * (2 * row.slope + move * row.length[..., None] - residual)
+    # That subtraction cancels when this row carries nearly all the error or all the weight.
+    kept = (others * TOLERANCE >= 32 * EPS * mass * mse).all(axis=-1) & (weight < mass * (1 - 1e-6))
+    estimate = jnp.where(kept, error(jnp.abs(magnifier)), jnp.inf).astype(jnp.float32)
+    return _LeftOut(others * (1 / (mass - weight[..., None])), residual**2, y - residual, estimate)
 
 
 @kernel
@@ -93,8 +161,6 @@ def _leave_out(
     mse, precise = squared_error(ridges.coef, moments)
     mse = jax.lax.cond(precise.all(), lambda: mse, lambda: sum_rows(from_residuals, rows))
 
-    # Leaving a row out moves the solution along inverse @ row. The training error then changes by the
-    # residuals' product with that direction (``pull``), and by the direction's length on the data.
     solution = gain[:, :, None] * ridges.loadings
     pull = gain[:, :, None] * (ridges.loadings - share[:, :, None] * solution)
     constant = moments.cross[:, 0] / mass * design.fit_intercept
@@ -117,22 +183,64 @@ def _leave_out(
         modes = (expand(design.terms, frame, tile.X, axis=1)[:, 1:] - shape.means) @ ridges.vectors
         fitted, slope = per_row(modes, linear, solution)
         variance, length = (each + of_constant for each in per_row(modes**2, quadratic, gain))
-        weight, target = tile.weight[:, None, None], tile.y[:, None, None]
-        leverage = weight * variance
-        magnifier = 1 / (1 - leverage)
-        residual = ((target - y_shift) - constant - fitted) * magnifier[..., None]
-        move = weight[..., None] * residual
-        others = mass * mse + move * (2 * slope + move * length[..., None] - residual)
-
-        error = (jnp.sqrt(variance) * fit_error + leverage * leverage_error + EPS) * jnp.abs(magnifier)
-        # The subtraction above cancels when this row carries nearly all the error or all the weight.
-        kept = (others * TOLERANCE >= 64 * EPS * mass * mse).all(axis=-1) & (weight < mass * (1 - 1e-6))
-        train = others * (1 / (mass - weight[..., None]))
-        error = jnp.where(kept, error, jnp.inf).astype(jnp.float32)
+        weight = tile.weight[:, None, None]
+        base_error = jnp.sqrt(variance) * fit_error + weight * variance * leverage_error + EPS
+        row = _Products(constant + fitted, variance, slope, length)
+        found = _without_row(
+            (tile.y - y_shift)[:, None, None],
+            weight,
+            row,
+            mass,
+            mse,
+            lambda magnifier: base_error * magnifier,
+        )
         # Fused with the copy into the result, the arithmetic would run on one core.
         return jax.lax.optimization_barrier(
-            (train, residual**2, target - residual if predict else None, error)
+            found._replace(prediction=found.prediction + y_shift if predict else None)
         )
 
     coef = ridges.coef + jnp.outer(y_shift, jnp.arange(design.terms.size) == 0)
     return jax.lax.map(of_tile, held_out_rows), coef, ridges.coef_error
+
+
+@kernel
+def _leave_out_by_qr(
+    rows: Rows, held_out_rows: Any, degrees: Any, alphas: Any, *, design: Design
+) -> _LeftOut:
+    frame, mass = own_frame(rows, design.centred), rows.weight.sum()
+    of_constant = design.fit_intercept / mass
+
+    def of_fit(factor: Factor, alpha: Any) -> _LeftOut:
+        basis = whiten(factor, alpha / mass)
+        solution = basis.data.T @ factor.target
+        pull = basis.data.T @ (factor.target - basis.data @ solution)
+        rounding = EPS * jnp.linalg.norm(factor.norms[:, None] * basis.slopes, axis=0).max(initial=8)
+
+        def centred(tile: Rows) -> tuple[Any, Any]:
+            return expand(design.terms, frame, tile.X, axis=1)[:, 1:] - factor.means, tile.y - factor.y_mean
+
+        def squared_residuals(tile: Rows) -> Any:
+            terms, y = centred(tile)
+            return term_sum(SQUARED_ERROR, y, terms @ (basis.slopes @ solution), tile.weight)
+
+        mse = sum_rows(squared_residuals, rows) / mass
+
+        def of_tile(index: Any) -> _LeftOut:
+            tile = take(rows, index)
+            terms, y = centred(tile)
+            modes = terms @ basis.slopes
+            variance, length = (
+                (each**2).sum(axis=1) / mass + of_constant for each in (modes, modes @ basis.data.T)
+            )
+            row = _Products(modes @ solution, variance, modes @ pull, length)
+            # Refitting without the row would round as much, so only what leverage adds is held against it.
+            found = _without_row(
+                y, tile.weight, row, mass, mse, lambda m: jnp.where(m < 2, 0.0, rounding * m)
+            )
+            return found._replace(prediction=found.prediction + factor.y_mean)
+
+        return jax.lax.map(of_tile, held_out_rows)
+
+    factors = jax.vmap(lambda degree: factorise(design, frame, rows, degree))(degrees)
+    found = jax.lax.map(lambda line: jax.lax.map(partial(of_fit, line[0]), line[1]), (factors, alphas))
+    return jax.tree.map(lambda array: jnp.moveaxis(array, (0, 1), (2, 3)), found)

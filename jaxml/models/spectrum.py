@@ -17,7 +17,7 @@ from jaxml.core.status import Status
 from jaxml.models.basis import Design, Frame, in_original_units, with_constant
 from jaxml.models.moments import Geometry, Moments
 
-TOLERANCE = 2e-9
+TOLERANCE = 1e-9
 """The largest estimated relative error in a score that a fast path may keep."""
 
 _COEFFICIENT_TOLERANCE = 1e-7
@@ -102,7 +102,7 @@ def squared_error(coef: Any, moments: Moments) -> tuple[Any, Any]:
     """The mean squared error as a quadratic form, and whether it kept enough digits."""
     net = ((coef @ moments.gram - 2 * moments.cross) * coef).sum(axis=-1) + moments.squares
     gross = coef**2 @ jnp.diagonal(moments.gram) + moments.squares
-    return jnp.maximum(net, 0) / moments.gram[0, 0], net * TOLERANCE >= 32 * EPS * gross
+    return jnp.maximum(net, 0) / moments.gram[0, 0], net * TOLERANCE >= 16 * EPS * gross
 
 
 def error_yardstick(mse: Any, train: Moments) -> Any:

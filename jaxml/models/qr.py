@@ -1,0 +1,128 @@
+"""Orthogonal factorisations of one resample: slower than moments, and safe on any input."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.linalg import solve_triangular
+
+from jaxml.core.compiling import EPS
+from jaxml.core.tiles import Rows, reduce_rows
+from jaxml.metrics import mean_and_variance
+from jaxml.models.basis import Design, Frame, expand, penalty_factor, rounding_level, without_rounding_noise
+
+_VANISHING_PENALTY = 1e-30
+"""Stands in for alpha 0: it changes no prediction, and picks the minimum-norm solution among equals."""
+
+
+class Factor(NamedTuple):
+    """The rows, compressed: the mean squared error is ``|data @ slopes - target|**2`` plus a constant."""
+
+    data: Any
+    """Rows past the rank are zero."""
+    target: Any
+    penalty: Any
+    means: Any
+    norms: Any
+    y_mean: Any
+    used: Any
+    """The terms that may have a coefficient."""
+    rank: Any
+
+
+class Whitened(NamedTuple):
+    """Coordinates in which the Gram matrix of the mean loss plus the penalty is the identity.
+
+    They span the directions that the data can see; the penalty settles the others. Unused ones are zero.
+    """
+
+    slopes: Any
+    """(terms, coordinates)"""
+    data: Any
+    penalty: Any
+    """The roots of the two parts."""
+
+
+def factorise(design: Design, frame: Frame, rows: Rows, degree: Any) -> Factor:
+    terms, rows = design.terms, without_rounding_noise(frame, rows)
+    mass, y_mean = rows.weight.sum(), mean_and_variance(rows.y, rows.weight)[0] * design.centred
+    size = terms.size - (not design.centred)
+
+    def absorb(carried: tuple[Any, Any], tile: Rows) -> tuple[Any, Any]:
+        root = jnp.sqrt(tile.weight)[:, None]
+        matrix = jnp.vstack([carried[0], expand(terms, frame, tile.X, tile.weight).T[:, -size:] * root])
+        target = jnp.vstack([carried[1], (tile.y - y_mean) * root])
+        if target.shape[1] > size:
+            q, r = jnp.linalg.qr(matrix)
+            return r, q.T @ target
+        r = jnp.linalg.qr(jnp.hstack([matrix, target]), mode="r")  # Half the work of forming Q.
+        return r[:size, :size], r[:size, size:]
+
+    r, target = reduce_rows(absorb, (jnp.zeros((size, size)), jnp.zeros((size, len(y_mean)))), rows)
+    r, target, slopes = r / jnp.sqrt(mass), target / jnp.sqrt(mass), slice(1 - terms.size, None)
+    means = r[0, 1:] / r[0, 0] if design.centred else jnp.zeros(size)
+    data, target, norms = r[slopes, slopes], target[slopes], jnp.linalg.norm(r[:, slopes], axis=0)
+    level = rounding_level(len(rows.X)) + EPS * size
+
+    def spread(combination: Any) -> Any:
+        net = jnp.linalg.norm(combination @ data.T, axis=1)
+        return jnp.where(net > level * (jnp.abs(combination) @ norms), net, 1.0)
+
+    used = terms.degrees[1:] <= degree
+    penalty = penalty_factor(design, frame, means, spread) * used + jnp.diag(~used)
+    # Rank is judged against each column's own rounding, which a large offset raises.
+    columns = norms[: terms.n_columns]
+    offset = jnp.where(columns > 0, jnp.abs(frame.shift / frame.scale) / columns, 0.0)
+    noise = norms * (level + EPS / 2 * jnp.append(0.0, offset)[terms.factors[1:]].sum(axis=1))
+    left, values, _ = jnp.linalg.svd(data * used / jnp.where(noise > 0, noise, 1.0))
+    left = left * (values > 1)
+    # A term that is zero on every row matters only if the penalty ties it to others.
+    tied = (penalty != 0).sum(axis=0) + (penalty != 0).sum(axis=1) > 2
+    rank = jnp.count_nonzero(values > 1)
+    return Factor(
+        left.T @ (data * used),
+        left.T @ target,
+        penalty,
+        means,
+        norms,
+        y_mean,
+        used & (tied | (norms > 0)),
+        rank,
+    )
+
+
+def ridge_slopes(factor: Factor, alpha: Any) -> Any:
+    """(targets, terms), for an alpha on the scale of the mean loss."""
+    of_data, _, to_slopes = _regularise(factor, alpha)
+    return to_slopes(of_data.T @ factor.target).T
+
+
+def whiten(factor: Factor, alpha: Any) -> Whitened:
+    of_data, of_penalty, to_slopes = _regularise(factor, alpha)
+    directions = jnp.linalg.qr(of_data.T)[0] * (jnp.arange(len(of_data)) < factor.rank)
+    return Whitened(to_slopes(directions), of_data @ directions, of_penalty @ directions)
+
+
+def _regularise(factor: Factor, alpha: Any) -> tuple[Any, Any, Callable[[Any], Any]]:
+    """Factor the data stacked on the penalty as Q R. Returns Q's two parts, and a solver for R."""
+    # By the norms before centring: a constant term's remainder is rounding, and must stay small.
+    norms = jnp.where(factor.norms > 0, factor.norms, 1.0)
+    penalty = factor.penalty / norms
+    root = jnp.maximum(jnp.sqrt(alpha), _VANISHING_PENALTY / jnp.abs(penalty).max())
+    q, r, order = stiff_qr(jnp.vstack([factor.data / norms, root * penalty]))
+
+    def to_slopes(right: Any) -> Any:
+        return solve_triangular(r, right)[jnp.argsort(order)] * (factor.used / norms)[:, None]
+
+    return q[: len(r)], q[len(r) :], to_slopes
+
+
+def stiff_qr(matrix: Any) -> tuple[Any, Any, Any]:
+    """QR that keeps each row's own precision however far apart their scales are.
+
+    That takes rows sorted by size, and column pivoting (Cox and Higham, 1998).
+    """
+    by_size = jnp.argsort(-jnp.abs(matrix).max(axis=1))
+    q, r, order = jax.lax.linalg.qr(matrix[by_size], pivoting=True, full_matrices=False)
+    return q[jnp.argsort(by_size)], r, order
