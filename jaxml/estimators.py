@@ -2,8 +2,10 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import cache, partial
 from numbers import Real
+from pkgutil import resolve_name
 from typing import Any, Self, cast
 
 import jax
@@ -14,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from jaxml import losses
 from jaxml.core.compiling import float64
-from jaxml.core.data import Data, check_count, check_data, check_features, unknown
+from jaxml.core.data import Data, check_count, check_data, check_features, feature_names, unknown
 from jaxml.core.plan import Plan
 from jaxml.core.protocol import Hyper, Job, Route
 from jaxml.core.status import FitError, FitWarning, Status, describe_failures
@@ -116,7 +118,7 @@ class LinearEstimator(BaseEstimator):
         """In the working basis, where large raw terms do not cancel. NumPy spares a compilation."""
         check_is_fitted(self)
         matrix = check_features(X)
-        validate_data(self, X if hasattr(X, "columns") else matrix, reset=False, skip_check_array=True)
+        validate_data(self, X if feature_names(X) is not None else matrix, reset=False, skip_check_array=True)
         eta = np.empty((len(matrix), len(self._coef)))
         size = max(_PREDICTION_CELLS // self._terms.size, 16)
         for start in range(0, len(matrix), size):
@@ -139,7 +141,7 @@ def _check_alphas(values: Any) -> np.ndarray:
     if not (isinstance(values, np.ndarray) and values.dtype.kind in "iuf"):
         for value in values:
             if not isinstance(value, Real):
-                raise ValueError(f"alpha must be a number >= 0, not {value!r}. To try several, use jm.sweep.")
+                raise ValueError(f"alpha must be a number >= 0, not {value!r}. Lists belong in a dict grid.")
     alphas = np.asarray(values, float)
     if (bad := ~(np.isfinite(alphas) & (alphas >= 0))).any():
         raise ValueError(f"alpha must be finite and >= 0 (never negative), not {alphas[bad][0]:g}.")
@@ -299,6 +301,16 @@ class OwnLoss(SmoothEstimator):
         return trace_rowwise("loss", partial(self.loss, **(self.loss_params or {})), 2)
 
 
+@dataclass
+class _Imported:
+    """Unpickles as the object of this name."""
+
+    name: str
+
+    def __reduce__(self) -> Any:
+        return resolve_name, (self.name,)
+
+
 class LinearModel(RegressorMixin, OwnLoss):
     """Regression with any smooth ``loss(y, eta, **loss_params)`` that returns one value per row.
 
@@ -327,6 +339,12 @@ class LinearModel(RegressorMixin, OwnLoss):
         self.loss, self.inverse_link, self.loss_params = loss, inverse_link, loss_params
         shared: Any = {"degree": degree, "standardize": standardize, "fit_intercept": fit_intercept}
         super().__init__(alpha, solver=solver, tol=tol, max_iter=max_iter, **shared)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # pickle cannot find jax.numpy's functions by the names that they carry.
+        name = getattr(self.inverse_link, "__name__", "")
+        by_name = self.inverse_link is not None and getattr(jax.numpy, name, None) is self.inverse_link
+        return super().__getstate__() | ({"inverse_link": _Imported(f"jax.numpy:{name}")} if by_name else {})
 
     def _model(self, design: Design, data: Data) -> Linear:
         link = None if self.inverse_link is None else trace_rowwise("inverse_link", self.inverse_link, 1)

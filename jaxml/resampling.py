@@ -1,5 +1,6 @@
 """Ways to split rows into training and test sets. All follow scikit-learn's splitter protocol."""
 
+import heapq
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -51,10 +52,11 @@ class KFold(Splitter):
         assignments = []
         for repeat in range(self.repeats):
             random = np.random.default_rng([self.seed or 0, repeat]) if self.shuffle else None
-            order = _order_rows(classes, random) if groups is None else _order_groups(classes, groups, random)
-            fold = np.empty(n_units, np.int32)
-            fold[order] = np.arange(n_units, dtype=np.int32) % self.k
-            assignments.append(fold if groups is None else fold[groups])
+            assignments.append(
+                _deal_rows(classes, self.k, random)
+                if groups is None
+                else _deal_groups(classes, groups, self.k, random)
+            )
         return Plan.from_folds(assignments)
 
 
@@ -111,6 +113,9 @@ def make_plan(cv: Any, data: Data, groups: Any, seed: int) -> Plan:
         cv = leave_one_out()  # The same splits, without n lists of n rows.
     if isinstance(cv, Splitter):
         plan = cv.plan(n_rows, data.labels, codes)
+    elif isinstance(cv, Plan):
+        if (plan := cv).n_rows != n_rows:
+            raise ValueError(f"These splits are for {cv.n_rows:,} rows, but the data has {n_rows:,}.")
     else:
         plan = Plan.from_pairs(n_rows, _checked_pairs(_pairs(cv, data, groups), n_rows))
     if (empty := plan.totals((data.weight > 0).astype(int))[TRAIN] == 0).any():
@@ -138,6 +143,10 @@ def _checked_pairs(pairs: Iterable[Any], n_rows: int) -> Iterator[tuple[np.ndarr
             rows = np.flatnonzero(rows)
         if rows.ndim != 1 or not rows.size or rows.dtype.kind not in "iu":
             raise ValueError(f"Split {split} of cv needs a non-empty list of row positions on each side.")
+        if len(rows) == n_rows > 2 and rows.min() >= 0 and rows.max() <= 1:
+            raise ValueError(
+                f"Split {split} of cv looks like a mask of 0 and 1: convert it with astype(bool)."
+            )
         if rows.min() < 0 or rows.max() >= n_rows:
             raise ValueError(f"Split {split} of cv has a row position outside 0 to {n_rows - 1}.")
         return rows.astype(np.intp)
@@ -166,18 +175,30 @@ def _looks_like_classes(y: Any) -> bool:
     return bool((labels == np.round(labels)).all()) and len(pd.unique(labels.ravel())) <= 2 * labels.size**0.5
 
 
-def _order_rows(classes: np.ndarray, random: np.random.Generator | None) -> np.ndarray:
-    """Class by class, so that dealing them out in turn gives each fold its share of each."""
+def _deal_rows(classes: np.ndarray, k: int, random: np.random.Generator | None) -> np.ndarray:
+    """In turn and class by class, which gives each fold its share of each."""
     order = np.arange(len(classes)) if random is None else random.permutation(len(classes))
-    return order[np.argsort(classes[order], kind="stable")]
+    fold = np.empty(len(classes), np.int32)
+    fold[order[np.argsort(classes[order], kind="stable")]] = np.arange(len(classes), dtype=np.int32) % k
+    return fold
 
 
-def _order_groups(classes: np.ndarray, groups: np.ndarray, random: np.random.Generator | None) -> np.ndarray:
-    """By the rarest class that each group holds, then by its number of such rows."""
+def _deal_groups(
+    classes: np.ndarray, groups: np.ndarray, k: int, random: np.random.Generator | None
+) -> np.ndarray:
+    """Large groups first, each to the fold that has least of the rarest class in that group."""
     rarity = np.bincount(classes).argsort(kind="stable").argsort()[classes]
     rarest = np.full(groups.max() + 1, rarity.max())
     np.minimum.at(rarest, groups, rarity)
-    size: np.ndarray = np.bincount(groups, rarity == rarest[groups])
-    if random is not None:
-        size = size * random.uniform(1, 2, len(size))  # Or groups of unequal size would never be shuffled.
-    return np.lexsort((-size, rarest))
+    rare_rows, all_rows = np.bincount(groups, rarity == rarest[groups]), np.bincount(groups)
+    # Without the jitter, groups of unequal size would fall the same way in every repeat.
+    order = np.lexsort((-rare_rows * (1 if random is None else random.uniform(1, 2, len(rarest))), rarest))
+    fold, loads = np.empty(len(rarest), np.int32), [(0.0, 0, number) for number in range(k)]
+    for stratum in np.split(order, np.flatnonzero(np.diff(rarest[order])) + 1):
+        loads = sorted((0.0, total, number) for _, total, number in loads)
+        for group, more_rare, more in zip(
+            *(a.tolist() for a in (stratum, rare_rows[stratum], all_rows[stratum])), strict=True
+        ):
+            rare, total, fold[group] = loads[0]
+            heapq.heapreplace(loads, (rare + more_rare, total + more, loads[0][2]))
+    return fold[groups]

@@ -85,6 +85,12 @@ CASES = [
     ({"cv": 0.3}, "cv must be"),
     ({"cv": jm.leave_one_out}, "cv must be"),
     ({"cv": []}, "no splits"),
+    ({"cv": [(1 * LABELS, 1 - LABELS)]}, "mask of 0 and 1"),
+    ({"cv": jm.kfold(3).plan(30, None, None)}, "for 30 rows"),
+    (
+        {"metrics": jm.metrics.custom(lambda y, p: 0, higher_is_better=True), "sample_weight": Y**2},
+        "needs a sample_weight",
+    ),
     ({"cv": [([0, 1], [57])]}, "outside 0 to 56"),
     ({"cv": LeavePOut(9)}, "limit"),
     ({"groups": np.arange(57) % 3}, "5 folds from 3 groups"),

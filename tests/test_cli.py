@@ -65,6 +65,27 @@ def test_text_output_names_the_row_index_and_disarms_escapes(run):
     assert "row index" in output and "Chosen model: Ridge(" in output and "\x1b" not in output
 
 
+def test_a_label_that_equals_the_targets_name_is_not_the_header(run):
+    frame = FRAME.drop(columns="price").assign(spam=np.where(np.median(Y) < Y, "spam", "ham"))
+    found = json.loads(run(frame.to_csv(), "--json", "--degrees", "1", "--alphas", "1", target="spam")[1])
+    assert found["features"] == ["größe", "cost"] and found["n_rows"] == 40
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding", "options"),
+    [("año", "cp1252", []), ("m²", "cp1252", []), ("房价", "gbk", ["--encoding", "gbk"])],
+)
+def test_encodings(run, name, encoding, options):
+    content = CLEAN.replace("größe", "x").replace("price", name).encode(encoding)
+    assert json.loads(run(content, "--json", "--degrees", "1", *options, target=name)[1])["target"] == name
+
+
+def test_one_decimal_mark_holds_for_every_column(run):
+    content = "x,z,price\n" + "".join(f'{german(n)[:-3]},"{n % 7},5",{2 * n}\n' for n in range(900, 1100, 5))
+    found = json.loads(run(content, "--json", "--degrees", "1", "--alphas", "0")[1])
+    assert found["coefficients"] == pytest.approx([2, 0], abs=1e-9)
+
+
 def test_labels_groups_and_weights(run):
     frame = FRAME.assign(
         price=np.where(np.median(Y) < Y, "None", "NA"), site=np.arange(40) // 4, w=np.arange(40) % 3, memo="x"
@@ -98,9 +119,13 @@ def test_labels_groups_and_weights(run):
         ("x,price\n", "no rows"),
         ("x,prize\n1,2\n", "Did you mean 'prize'"),
         ("x,x,price\n1,2,3\n", "Two columns are named 'x'"),
-        ("x,price\n1,2,3\n4,5,6\n", "Line 2 has a value in field 3"),
-        ("x,price\n1,2,3,4\n5,6,7,8\n", "Line 2 has 4 fields"),
-        ("x,price\n1,2\n3,4,,5\n", "Line 3 has 4 fields"),
+        ("x,price\n1,2,3\n4,5,6\n", "Line 2 has 3 field"),
+        ("x,price\n1,2,3,4\n5,6,7,8\n", "Line 2 has 4 field"),
+        ("x,price\n1,2\n3,4,,5\n", "Line 3 has 4 field"),
+        ("x,z,price,note\n1,2,3,a\n4,5,6\n", "Line 3 has 3 field"),
+        ('x,price\n"1\n",2\n3,\n', "empty on line 4"),
+        ("x\tprice\n976\t2\n1.037\t4\n", "--decimal"),
+        ("x,price\n1,1\n2,NA\n3,NA\n", "'NA' on line 3"),
         ('x,price\n1,2\n"3,4\n', "Line 3 opens a quotation"),
         ("x,price\n1,2\n\n,4\n", "'x' is empty on line 4"),
         ("x,price\n1,2\nten,4\n", "'ten' on line 3"),

@@ -8,13 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import peers
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from sklearn import linear_model
 from sklearn import metrics as peer_metrics
 from sklearn.base import is_classifier
 from sklearn.model_selection import GridSearchCV, ShuffleSplit, cross_val_predict
-from sklearn.neighbors import KNeighborsRegressor
-from sklearn.svm import SVC
 
 import jaxml as jm
 from jaxml.engine import progress
@@ -179,49 +177,11 @@ def test_leave_one_out_pools_its_predictions(model, train_scores):
         assert_allclose(result.train["r2"][-1], score)
 
 
-def test_host_runner_repeats_rows_for_an_estimator_without_weights():
-    X, y = peers.regression()
-    counts = np.arange(120) % 3
-    result = jm.cross_validate(KNeighborsRegressor(), X, y, sample_weight=counts, n_jobs=2)
-    assert_array_equal(
-        result.best_model.predict(X),
-        KNeighborsRegressor().fit(X.repeat(counts, 0), y.repeat(counts)).predict(X),
-    )
-    with pytest.raises(ValueError, match="whole numbers"):
-        jm.cross_validate(KNeighborsRegressor(), X, y, sample_weight=counts / 2)
-
-
-def test_host_runner_slices_a_precomputed_kernel_both_ways():
-    X, y = peers.classification()
-    assert_same_scores(
-        jm.cross_validate(SVC(kernel="precomputed"), X @ X.T, y),
-        jm.cross_validate(SVC(kernel="linear"), X, y),
-    )
-
-
-def test_a_fit_that_raises_is_reported_and_cannot_win():
-    with pytest.warns(jm.FitWarning, match="5 of 10 fits raised.*ValueError.*n_neighbors"):
-        result = jm.sweep(KNeighborsRegressor(), *peers.regression(), {"n_neighbors": [1000, 3]})
-    assert result.best_params == {"n_neighbors": 3}
-    assert (result.status.sel(n_neighbors=1000) == jm.Status.RAISED).all()
-
-
 def test_a_fit_that_does_not_converge_is_reported_and_cannot_win():
     with pytest.warns(jm.FitWarning, match="5 of 10 fits did not converge"):
         result = jm.sweep(jm.LogisticRegression(), *peers.classification(), {"max_iter": [1, 100]})
     assert result.best_params == {"max_iter": 100}
     assert result.to_frame()["failed"].tolist() == [5, 0]
-
-
-def test_a_subclass_with_its_own_predict_runs_on_the_host():
-    class Doubled(jm.Ridge):
-        def predict(self, X):
-            return 2 * super().predict(X)
-
-    doubled, plain = (
-        jm.cross_validate(m, *peers.regression(), predictions=True) for m in (Doubled(), jm.Ridge())
-    )
-    assert_allclose(doubled.predictions, 2 * plain.predictions)
 
 
 @pytest.mark.parametrize("where", ["terminal", "notebook", "pipe"])

@@ -53,3 +53,8 @@ def test_an_int_shuffles_by_seed_and_stratifies_for_classifiers():
     )
     assert held_out(first) == held_out(again) != held_out(other)
     assert_array_equal([y[test].sum() for _, test in first], 2)
+
+
+def test_grouped_folds_are_balanced():
+    groups = np.repeat(np.arange(41), [200] + [20] * 40)
+    assert [len(test) for _, test in jm.kfold(5).split(groups, groups=groups)] == [200] * 5

@@ -1,5 +1,6 @@
 import pickle
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import peers
@@ -8,7 +9,7 @@ import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from sklearn.model_selection import TimeSeriesSplit
+from sklearn.model_selection import ShuffleSplit, TimeSeriesSplit
 from sklearn.preprocessing import PolynomialFeatures
 
 import jaxml as jm
@@ -113,3 +114,26 @@ def test_users_text_stays_text(grid):
     )
     assert "<b>" not in found._repr_html_() and name in repr(found)
     found.plot(ax=Figure().subplots()).figure.draw_without_rendering()
+
+
+def test_a_mix_of_whole_and_fractional_values_is_a_numeric_axis():
+    found = jm.sweep(jm.Ridge(), X, Y, {"alpha": [0.1, 1, 10]})
+    assert found.test["mse"]["alpha"].dtype == found.to_frame()["alpha"].dtype == float
+
+
+def test_more_overlapping_splits_do_not_shrink_the_standard_error():
+    found = jm.cross_validate(jm.Ridge(), X, Y, cv=ShuffleSplit(50, test_size=0.2, random_state=0))
+    assert_allclose(found.to_frame()["test_mse_se"], found.test["mse"].std(ddof=1) / 5**0.5)
+
+
+def test_a_model_with_a_jax_link_pickles():
+    model = jm.LinearModel(jm.losses.squared, jnp.exp).fit(X, Y)
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.predict(X))
+    assert model.inverse_link is jnp.exp
+
+
+def test_unusual_column_names():
+    features, targets = pd.DataFrame(X, columns=["a", 1, 2]), pd.DataFrame({("y", 1): Y, ("y", 2): -Y})
+    found = jm.cross_validate(jm.Ridge(), features, targets, predictions=True)
+    assert found.predictions["target"].values.tolist() == [("y", 1), ("y", 2)]
+    assert_allclose(found.best_model.predict(features)[:, 0], jm.Ridge().fit(X, Y).predict(X))

@@ -65,11 +65,14 @@ def sweep(
     decimal: Annotated[
         str | None, _option("The decimal mark, if the file leaves it in doubt.", "MARK")
     ] = None,
+    encoding: Annotated[
+        str | None, _option("For a file not in UTF-8, UTF-16 or Windows-1252.", "NAME")
+    ] = None,
     seed: Annotated[int, _option("For the shuffling.")] = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Print the whole result as JSON.")] = False,
 ) -> None:
     """Cross-validate a linear model over degrees and alphas, and print the best."""
-    table = read_table(file, target)
+    table = read_table(file, target, encoding, decimal)
     target, groups, weights = (
         table.column(target),
         groups and table.column(groups),
@@ -109,7 +112,7 @@ def sweep(
 
 
 def _read_target(numbers: pd.Series, cells: pd.Series, model: ModelName) -> tuple[pd.Series, bool]:
-    labelled = numbers.isna().any() and (numbers.isna().mean() > 0.5 or cells.nunique() == 2)
+    labelled = numbers.isna().all()
     y = cells.astype(str) if labelled and model != ModelName.ridge else require_numbers(numbers, cells)
     classify = model == ModelName.logistic or (model == ModelName.auto and (labelled or y.nunique() == 2))
     if classify and y.nunique() > 2:

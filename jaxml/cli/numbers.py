@@ -33,8 +33,8 @@ def _decimal_mark(text: dict[str, pd.Series], separator: str) -> str:
         point, comma = (marked.str.fullmatch(spelling) for spelling in _SPELLING.values())
         if (clear := point != comma).any():
             return "." if point[clear].iloc[0] else ","
-        # In 1,234 or 1.234 the mark could be either. Only semicolons make a point doubtful.
-        either = marked[point & (marked.str.contains(",") | (separator == ";"))]
+        # In 1,234 or 1.234 the mark could be either. Only between commas is a point beyond doubt.
+        either = marked[point & (marked.str.contains(",") | (separator != ","))]
         if len(either) and not doubt:
             doubt = f"{either.iloc[0]!r} in column {name!r}, line {either.index[0]},"
     if doubt:

@@ -45,8 +45,6 @@ def check_data(X: Any, y: Any, sample_weight: Any, *, classifier: bool, numeric:
     """Check a data set. With ``numeric=False``, X is left for an outside estimator to judge."""
     if y is None:
         raise ValueError("The model requires y to be passed, but the target y is None.")
-    names = column_names(X)
-    feature_names = np.array(names, dtype=object) if names and all(type(n) is str for n in names) else None
     features = check_features(X) if numeric else X
     n_rows = features.shape[0] if hasattr(features, "shape") else len(features)
     labels = np.asarray(y)
@@ -68,13 +66,18 @@ def check_data(X: Any, y: Any, sample_weight: Any, *, classifier: bool, numeric:
         weighted=sample_weight is not None,
         labels=labels,
         classes=classes,
-        feature_names=feature_names,
+        feature_names=feature_names(X),
         target_names=column_names(y),
     )
 
 
 def column_names(table: Any) -> list[Any] | None:
     return list(table.columns) if hasattr(table, "columns") else None
+
+
+def feature_names(X: Any) -> np.ndarray | None:
+    names = column_names(X)
+    return np.array(names, object) if names and all(type(name) is str for name in names) else None
 
 
 def check_features(X: Any) -> np.ndarray:

@@ -30,7 +30,7 @@ class FitError(ValueError):
 
 
 _ADVICE = {
-    Status.NOT_CONVERGED: "did not converge (raise max_iter, tol or alpha; the loss must be smooth)",
+    Status.NOT_CONVERGED: "did not converge (raise max_iter or alpha, or standardize; the loss must be smooth)",
     Status.NO_FINITE_OPTIMUM: "had no finite optimum, as when the classes are separable (use alpha > 0)",
     Status.NOT_FINITE: "gave NaN or infinity (check where the loss is defined, or rescale the data)",
     Status.RAISED: "raised an exception",
@@ -41,4 +41,4 @@ def describe_failures(status: np.ndarray, first_error: str = "") -> str:
     """Count each kind of failure and give its remedy."""
     counts = {kind: np.count_nonzero(status == kind) for kind in _ADVICE}
     parts = [f"{count:,} of {status.size:,} fits {_ADVICE[kind]}" for kind, count in counts.items() if count]
-    return "; ".join(parts) + (f". The first was {first_error}" if first_error else "")
+    return "; ".join(parts) + (f". The first was {first_error.rstrip('.:')}" if first_error else "")

@@ -1,12 +1,16 @@
 """The host runner: any scikit-learn estimator, cloned and fitted on slices of the rows."""
 
-from collections.abc import Callable
+import inspect
+import warnings
+from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.parallel import Parallel, delayed
@@ -20,7 +24,7 @@ from jaxml.engine.outcome import Outcome, Request
 from jaxml.engine.progress import progress_bar
 from jaxml.metrics import term_mean
 
-_MAX_REPEATED_ROWS = 100_000_000
+_MAX_REPEATED_ROWS = 10_000_000
 
 
 class _Cell(NamedTuple):
@@ -70,21 +74,39 @@ def fit_on_rows(estimator: Any, data: Data, rows: np.ndarray) -> tuple[Any, np.n
 
 
 def weight_parameters(estimator: Any, data: Data) -> list[str]:
-    """The ``fit`` arguments that take the weights, or none if rows must be repeated instead."""
-    names = _weight_parameters(estimator)
-    if not names and ((data.weight != np.round(data.weight)).any() or data.weight.sum() > _MAX_REPEATED_ROWS):
+    """The ``fit`` arguments that take the weights, or none if rows are to be repeated instead."""
+    if np.isin(data.weight, (0, 1)).all():
+        return []
+    if get_config()["enable_metadata_routing"] and isinstance(estimator, Pipeline):
+        return ["sample_weight"]
+    names = list(_weight_parameters(estimator))
+    if None not in names:
+        return list(filter(None, names))
+    # Copies of a row would land on both sides of an estimator's own splits.
+    splits_itself = any(
+        key.rpartition("__")[2] == "cv" or (key.endswith("early_stopping") and value)
+        for key, value in estimator.get_params().items()
+    )
+    if not (splits_itself or (data.weight % 1).any() or data.weight.sum() > _MAX_REPEATED_ROWS):
+        return []
+    if names[-1] is None:
         raise ValueError(
-            f"{type(estimator).__name__} takes no sample_weight, so its rows must be repeated instead: "
-            "pass small whole numbers as weights, or use an estimator that takes them."
+            f"{type(estimator).__name__} takes no sample_weight. Rows can be repeated instead only if the "
+            "weights are small whole numbers and it makes no splits of its own: use another estimator."
         )
-    return names
+    return list(filter(None, names))
 
 
-def _weight_parameters(estimator: Any) -> list[str]:
-    if not isinstance(estimator, Pipeline):
-        return ["sample_weight"] if has_fit_parameter(estimator, "sample_weight") else []
-    steps = [(name, _weight_parameters(step)) for name, step in estimator.steps if hasattr(step, "fit")]
-    return [f"{name}__{parameter}" for name, found in steps for parameter in found] if steps[-1][1] else []
+def _weight_parameters(estimator: Any, prefix: str = "") -> Iterator[str | None]:
+    """For each step, the name under which it takes weights, or None."""
+    if isinstance(estimator, Pipeline):
+        for name, step in estimator.steps:
+            if hasattr(step, "fit"):
+                yield from _weight_parameters(step, f"{prefix}{name}__")
+        return
+    # Wrappers of predictors pass on any keyword. Wrappers of transformers do so only with metadata routing.
+    passes_on = hasattr(estimator, "predict") and inspect.getfullargspec(inspect.unwrap(estimator.fit)).varkw
+    yield f"{prefix}sample_weight" if passes_on or has_fit_parameter(estimator, "sample_weight") else None
 
 
 def _slice(estimator: Any, X: Any, rows: np.ndarray, train_rows: np.ndarray) -> Any:
@@ -100,7 +122,16 @@ def _run_cell(estimator: Any, data: Data, sides: tuple[np.ndarray, np.ndarray], 
     sides = train, sides[TEST] if request.held_out else test
     kinds[TEST] = kinds[TEST] if len(sides[TEST]) else set()
     try:
-        estimator, seen = fit_on_rows(estimator, data, sides[TRAIN])
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", ConvergenceWarning)
+            estimator, seen = fit_on_rows(estimator, data, sides[TRAIN])
+        for warning in caught:
+            if issubclass(warning.category, ConvergenceWarning):
+                return _Cell(
+                    Status.NOT_CONVERGED,
+                    f"{warning.category.__name__}: {str(warning.message).splitlines()[0]}",
+                )
+            warnings.showwarning(warning.message, warning.category, warning.filename, warning.lineno)
         features = cache(lambda side: _slice(estimator, data.X, sides[side], seen))
         outputs = [
             {k: _output(estimator, k, features(side), data) for k in kinds[side]} for side in (TRAIN, TEST)

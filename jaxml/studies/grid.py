@@ -1,12 +1,13 @@
 """The candidates of a search: a dict makes one axis per key, a list of dicts one ``candidate`` axis."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from jaxml.core.data import unknown
 
@@ -19,8 +20,8 @@ _SIMPLER = {"degree": 1, "alpha": -1, "C": 1}
 class Grid:
     values: dict[str, np.ndarray]
     """Each key's axis, or for a list of dicts its value in each candidate."""
-    listed: int = 0
-    """The length of a list of dicts; 0 for a dict."""
+    listed: Sequence[Mapping[str, Any]] = ()
+    """The list of dicts, if it is one."""
 
     @property
     def dims(self) -> tuple[str, ...]:
@@ -28,7 +29,7 @@ class Grid:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (self.listed,) if self.listed else tuple(map(len, self.values.values()))
+        return (len(self.listed),) if self.listed else tuple(map(len, self.values.values()))
 
     @property
     def size(self) -> int:
@@ -36,23 +37,24 @@ class Grid:
 
     @property
     def coords(self) -> dict[str, Any]:
-        if self.listed:
-            return {"candidate": np.arange(self.listed)} | {
-                k: ("candidate", v) for k, v in self.values.items()
-            }
-        return {key: (key, values) for key, values in self.values.items()}
+        coords = {
+            key: ("candidate" if self.listed else key, _for_labels(v)) for key, v in self.values.items()
+        }
+        return {"candidate": np.arange(self.size)} | coords if self.listed else coords
+
+    def table(self, candidates: np.ndarray) -> dict[str, Any]:
+        return {key: _for_labels(self.column(key, candidates)) for key in self.values}
 
     def positions(self, key: str, candidates: Any) -> Any:
         """Where each candidate's value is in ``values[key]``."""
         return candidates if self.listed else np.unravel_index(candidates, self.shape)[self.dims.index(key)]
 
-    def column(self, key: str, candidates: np.ndarray | None = None) -> np.ndarray:
-        return self.values[key][
-            self.positions(key, np.arange(self.size) if candidates is None else candidates)
-        ]
+    def column(self, key: str, candidates: np.ndarray) -> np.ndarray:
+        return self.values[key][self.positions(key, candidates)]
 
     def params(self, candidate: int) -> dict[str, Any]:
-        return {key: values.item(self.positions(key, candidate)) for key, values in self.values.items()}
+        keys = self.listed[candidate] if self.listed else self.values
+        return {key: self.values[key].item(self.positions(key, candidate)) for key in keys}
 
     def groups(self, free: Iterable[str]) -> Iterator[np.ndarray]:
         """Sets of candidates that differ in the ``free`` keys only."""
@@ -82,7 +84,7 @@ def is_numeric(values: np.ndarray) -> bool:
 
 
 def make_grid(grid: Any, defaults: Mapping[str, Any]) -> Grid:
-    """``defaults`` are the model's parameters. They fill the gaps in a list of dicts."""
+    """``defaults`` are the model's parameters. They label the gaps in a list of dicts."""
     if isinstance(grid, Mapping):
         made = Grid({key: _axis(key, values) for key, values in grid.items()})
     else:
@@ -90,18 +92,32 @@ def make_grid(grid: Any, defaults: Mapping[str, Any]) -> Grid:
         if not listed or not all(isinstance(candidate, Mapping) for candidate in listed):
             raise ValueError("grid must be a dict such as {'alpha': [0.1, 1]}, or a non-empty list of dicts.")
         keys = dict.fromkeys(key for candidate in listed for key in candidate)
-        made = Grid(
-            {key: _as_array([c.get(key, defaults.get(key)) for c in listed]) for key in keys}, len(listed)
-        )
+        columns = {key: _as_array([_value_in(each, key, defaults) for each in listed]) for key in keys}
+        made = Grid(columns, listed)
     for key in made.values:
-        # A step that the grid itself replaces brings parameters that the model does not have yet.
-        if key not in defaults and not any(str(key).startswith(f"{other}__") for other in made.values):
+        if key not in defaults and not _step_is_replaced(key, made.values):
             raise unknown("grid key", key, defaults)
     if made.size > MAX_CANDIDATES:
         raise ValueError(
             f"The grid has {made.size:,} candidates; the limit is {MAX_CANDIDATES:,}. Thin it out."
         )
     return made
+
+
+def _step_is_replaced(key: str, keys: Iterable[str]) -> bool:
+    """If so, the model's own parameters say nothing about this one."""
+    return any(str(key).startswith(f"{other}__") for other in keys)
+
+
+def _value_in(candidate: Mapping[str, Any], key: str, defaults: Mapping[str, Any]) -> Any:
+    return candidate.get(key, None if _step_is_replaced(key, candidate) else defaults.get(key))
+
+
+def _for_labels(values: np.ndarray) -> Any:
+    """A mix of 1 and 0.1 becomes a numeric axis. Other mixes are kept from pandas, which makes None NaN."""
+    if values.dtype != object:
+        return values
+    return values.astype(float) if is_numeric(values) else pd.Index(values, dtype=object, tupleize_cols=False)
 
 
 def _axis(key: str, values: Any) -> np.ndarray:

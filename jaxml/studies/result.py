@@ -130,7 +130,7 @@ class SweepResult:
             return self._summary.copy()
         n_splits, size = self._status.shape
         candidates = np.repeat(np.arange(size), n_splits)
-        columns = {key: self._grid.column(key, candidates) for key in self._grid.values}
+        columns = self._grid.table(candidates)
         columns["split"] = np.tile(np.arange(n_splits), size)
         for side, found in (("test", self._test), ("train", self._train)):
             columns |= {f"{side}_{name}": scores.values.T.ravel() for name, scores in found.items()}
@@ -139,7 +139,7 @@ class SweepResult:
 
     @cached_property
     def _summary(self) -> pd.DataFrame:
-        columns = {key: self._grid.column(key) for key in self._grid.values}
+        columns = self._grid.table(np.arange(self._grid.size))
         for name, scores in self._test.items():
             columns |= {f"test_{name}": scores.mean, f"test_{name}_se": scores.standard_error()}
             if name in self._train:
@@ -223,7 +223,8 @@ def _held_out(outcome: Outcome, grid: Grid) -> dict[str, xr.DataArray]:
         return array.squeeze("repeat") if plan.n_repeats == 1 else array
 
     if data.classes is None:
-        targets = {"target": data.target_names or range(data.n_targets)} if data.labels.ndim == 2 else {}
+        names = pd.Index(data.target_names or range(data.n_targets), tupleize_cols=False)
+        targets = {"target": names} if data.labels.ndim == 2 else {}
         return {"predictions": label(kept["value"], targets)}
     missing = np.isnan(kept["label"])
     labels = data.classes[np.nan_to_num(kept["label"]).astype(int)]

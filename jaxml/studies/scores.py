@@ -23,6 +23,8 @@ class Scores:
     weight: np.ndarray
     """Each split's weight in the mean: zero where the metric is undefined."""
     plan: Plan
+    varies: bool = True
+    """False for one pooled score that all splits show."""
 
     @cached_property
     def mean(self) -> np.ndarray:
@@ -34,12 +36,16 @@ class Scores:
             return np.einsum("s,sc->c", self.weight[counted], values) / self.weight.sum()
 
     def standard_error(self, candidates: slice | list[int] = slice(None)) -> np.ndarray:
-        """Within each repeat, then averaged: repeats reuse the rows, so they do not shrink it."""
+        """Within each repeat, then averaged: repeats reuse the rows, so they do not shrink it.
+
+        Other overlapping test sets count as the number of disjoint ones that the rows could fill.
+        """
         plan, errors = self.plan, []
         repeat = plan.repeat if plan.is_partition else np.zeros(plan.n_splits, int)
+        reuse = 1 if plan.is_partition else max(len(plan.test_rows) / plan.n_rows, 1)
         for splits in np.split(np.arange(plan.n_splits), np.flatnonzero(np.diff(repeat)) + 1):
             splits = splits[self.weight[splits] > 0]
-            if len(splits) > 1:
+            if len(splits) > 1 and self.varies:
                 share, values = (
                     self.weight[splits] / self.weight[splits].sum(),
                     self.values[:, candidates][splits],
@@ -48,7 +54,7 @@ class Scores:
                     spread = np.einsum(
                         "s,sc->c", share**2, (values - np.einsum("s,sc->c", share, values)) ** 2
                     )
-                errors.append(np.sqrt(spread * len(splits) / (len(splits) - 1)))
+                errors.append(np.sqrt(reuse * spread * len(splits) / (len(splits) - 1)))
         return np.mean(errors, axis=0) if errors else np.full_like(self.mean[candidates], np.nan)
 
 
@@ -84,17 +90,25 @@ def _variances(job: Job, side: int) -> np.ndarray:
 def finish(outcome: Outcome, metric: Metric, side: int) -> Scores:
     job, ok = outcome.job, outcome.status == np.int8(Status.OK)
     weight, variance = split_weights(job, metric, side)
+    pooled = job.plan.is_leave_one_out and side == TEST
     with np.errstate(all="ignore"):
-        if job.plan.is_leave_one_out and side == TEST and (metric.finish or not metric.term.per_row):
+        if pooled and (metric.finish or not metric.term.per_row):
             values = _pooled(outcome, metric, weight, variance, ok)
         else:
             values = metric.score(outcome.means[side][metric.term], variance[:, None])
-    if not metric.term.per_row and not metric.needs_spread:
-        # A user's function says that a split's labels leave it undefined by giving NaN for every fit.
-        weight = weight * ~((np.isnan(values) | ~ok).all(axis=1) & ok.any(axis=1))
+    if not (metric.term.per_row or metric.needs_spread or pooled):
+        # NaN from a user's function is a failure, unless every fit has it and the labels explain it.
+        for split in np.flatnonzero((np.isnan(values) | ~ok).all(axis=1) & ok.any(axis=1)).tolist():
+            weight[split] *= not _lacks_labels(job, split, side)
     if not (ok.all() and weight.all()):
         values = np.where(ok & (weight[:, None] > 0), values, np.nan)
-    return Scores(values, weight, job.plan)
+    return Scores(values, weight, job.plan, varies=metric.term.per_row or not pooled)
+
+
+def _lacks_labels(job: Job, split: int, side: int) -> bool:
+    data, rows = job.data, job.plan.rows(split, side)
+    n_labels = len(np.unique(data.y[rows[data.weight[rows] > 0]]))
+    return n_labels < (2 if data.classes is None else len(data.classes))
 
 
 def _pooled(

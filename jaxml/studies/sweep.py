@@ -1,5 +1,6 @@
 """``sweep`` and ``cross_validate``: check everything, run the engine once, choose, and report."""
 
+import inspect
 import warnings
 from collections.abc import Mapping
 from numbers import Real
@@ -77,16 +78,22 @@ def sweep(
         raise ValueError(f"memory_budget must be a positive number of bytes, not {memory_budget!r}.")
     compiled = _runs_compiled(model)
     candidates = make_grid(grid, model.get_params())
-    data = check_data(X, y, sample_weight, classifier=is_classifier(model), numeric=compiled)
-    chosen = _choose_metrics(metrics, model, candidates, data)
-    plan = make_plan(cv, data, groups, seed)
-    sides = (_train_metrics(chosen, plan, train_scores), chosen)
-    request = _request(sides, plan, data, model, predictions, refit, progress)
-    job = Job(data, plan, float(memory_budget), request.squared_errors_suffice)
-    _check_feasible(job, chosen, request, candidates)
 
     def candidate(number: int) -> Any:
         return configure(model, candidates.params(number))
+
+    # A grid can change what an outside estimator is, by replacing a step or its loss.
+    models = [model] if compiled else [candidate(number) for number in range(candidates.size)]
+    if len(set(map(is_classifier, models))) > 1:
+        raise ValueError("The grid mixes classifiers and regressors: sweep each kind on its own.")
+    weakest = min(models, key=lambda each: hasattr(each, "predict_proba"))
+    data = check_data(X, y, sample_weight, classifier=is_classifier(weakest), numeric=compiled)
+    chosen = _choose_metrics(metrics, weakest, candidates, data)
+    plan = make_plan(cv, data, groups, seed)
+    sides = (_train_metrics(chosen, plan, train_scores), chosen)
+    request = _request(sides, plan, data, weakest, predictions, refit, progress)
+    job = Job(data, plan, float(memory_budget), request.squared_errors_suffice)
+    _check_feasible(job, chosen, request, candidates)
 
     outcome = Outcome(job, request, candidates.size)
     if compiled:
@@ -96,7 +103,8 @@ def sweep(
             routes += candidate(group[0]).routes(job, group, swept)
         refits = run_compiled(routes, outcome)
     else:
-        weight_parameters(candidate(0), data)
+        for each in models:
+            weight_parameters(each, data)
         run_on_host(candidate, outcome, n_jobs)
 
     train, test = _score(outcome, sides)
@@ -150,17 +158,25 @@ def _choose_metrics(metrics: Any, model: Any, grid: Grid, data: Data) -> list[Me
             chosen.append(Metric("loss", Term("eta", model.traced_loss())))
             continue
         metric = known_metrics.find(entry)
-        _check_readable(metric, model, classifier)
+        _check_readable(metric, model, data)
         chosen.append(metric)
     if not chosen or len({metric.name for metric in chosen}) < len(chosen):
         raise ValueError("metrics must list at least one metric, and each name once.")
     return chosen
 
 
-def _check_readable(metric: Metric, model: Any, classifier: bool) -> None:
+def _check_readable(metric: Metric, model: Any, data: Data) -> None:
+    classifier = data.classes is not None
+    if not metric.term.per_row and not np.isin(data.weight, (0, 1)).all():
+        parameters = inspect.signature(metric.term.function).parameters.values()
+        if not any(each.name == "sample_weight" or each.kind is each.VAR_KEYWORD for each in parameters):
+            raise ValueError(
+                f"The metric {metric.name!r} needs a sample_weight argument to score weighted rows."
+            )
     reads, name = metric.term.reads, type(model).__name__
     if reads == "eta" or classifier == (reads == "value"):
         cure = "'log_loss' or 'accuracy'" if classifier else "'mse' or 'r2'"
+        cure += "" if metric.term.per_row else ", or give jm.metrics.custom the right reads="
         kind = "a classifier" if classifier else "a regressor"
         raise ValueError(f"The metric {metric.name!r} reads a {reads}, but {name} is {kind}: use {cure}.")
     if reads == "probability" and not hasattr(model, "predict_proba"):
