@@ -27,6 +27,7 @@ CASES = {
     "leverage": (jm.Ridge(), POLYNOMIAL, 3, LEAVE_ONE_OUT),
     "dual leverage": (jm.Ridge(), {"alpha": ALPHAS}, 70, LEAVE_ONE_OUT),
     "shared curvature": (jm.LogisticRegression(standardize=True, tol=1e-11), POLYNOMIAL, 3, 3),
+    "dual shared curvature": (jm.LogisticRegression(standardize=True, tol=1e-10), {"alpha": ALPHAS}, 70, 3),
     "vmap": (jm.Ridge(standardize=True, solver="qr"), POLYNOMIAL, 3, 3),
     "host": (peers.ridge(1.0, 2, True), {"ridge__alpha": ALPHAS}, 3, 3),
 }

@@ -53,9 +53,13 @@ def test_rare_positives_and_rare_categories_in_tiles():
     check(X, y, [1], [1e-4, 1e-2, 1.0], "shared curvature", budget=2**20)
 
 
-@pytest.mark.parametrize("standardize", [True, False])
-def test_wide(standardize):
-    check(*peers.classification(30, 90), [1], [0.01, 10.0], "vmap", standardize=standardize)
+@pytest.mark.parametrize(
+    ("standardize", "fit_intercept"), [(False, True), (True, True), (False, False), (True, False)]
+)
+@pytest.mark.parametrize(("solver", "path"), [("auto", "dual shared curvature"), ("newton", "vmap")])
+def test_wide(solver, path, standardize, fit_intercept):
+    options = {"solver": solver, "standardize": standardize, "fit_intercept": fit_intercept}
+    check(*peers.classification(30, 12), [2], [0.01, 10.0], path, weight=np.linspace(0.5, 2, 30), **options)
 
 
 def test_duplicate_columns_without_a_penalty_share_their_coefficient():

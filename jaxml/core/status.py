@@ -30,7 +30,7 @@ class FitError(ValueError):
 
 
 _ADVICE = {
-    Status.NOT_CONVERGED: "did not converge (raise max_iter or alpha, or standardize; the loss must be smooth)",
+    Status.NOT_CONVERGED: "did not converge (raise max_iter or alpha, or standardize; a loss must be smooth)",
     Status.NO_FINITE_OPTIMUM: "had no finite optimum, as when the classes are separable (use alpha > 0)",
     Status.NOT_FINITE: "gave NaN or infinity (check where the loss is defined, or rescale the data)",
     Status.RAISED: "raised an exception",

@@ -157,6 +157,19 @@ def model_terms(design: Design, frame: Frame, X: Any, weight: Any) -> ModelTerms
     return ModelTerms(terms * multiplier[:, None], means, multiplier)
 
 
+class RowSpace(NamedTuple):
+    frame: Frame
+    terms: ModelTerms
+    gram: Any
+    """(rows, rows)"""
+
+
+def row_space(design: Design, rows: Rows) -> RowSpace:
+    frame = wide_frame(design, rows)
+    terms = model_terms(design, frame, rows.X, rows.weight)
+    return RowSpace(frame, terms, jnp.einsum("pr,ps->rs", terms.matrix, terms.matrix))
+
+
 def rounding_level(count: int) -> float:
     """The relative error to expect after summing ``count`` numbers."""
     return EPS * (32 + count**0.5)

@@ -19,7 +19,7 @@ from jaxml.models.objective import Objective
 from jaxml.models.ridge_dual import RidgeDual, RidgeDualByLeverage
 from jaxml.models.ridge_leverage import RidgeByLeverage, RidgeByQrLeverage
 from jaxml.models.ridge_moments import RidgeFromMoments
-from jaxml.models.shared_curvature import SharedCurvature
+from jaxml.models.smooth_paths import DualSharedCurvature, SharedCurvature
 
 MAX_RANK = 10_000
 MAX_WIDE_CELLS = 200_000_000
@@ -95,7 +95,7 @@ def routes(model: Linear, job: Job, hyper: Hyper, *, fast: bool) -> list[Route]:
 def _fast_paths(model: Linear, job: Job) -> tuple[Path, ...]:
     design = model.design
     if model.objective is not None:
-        return () if model.wide else (SharedCurvature(job, design, model.objective),)
+        return ((DualSharedCurvature if model.wide else SharedCurvature)(job, design, model.objective),)
     paths: list[Callable[[Job, Design], Path]] = [RidgeDual if model.wide else RidgeFromMoments]
     if job.plan.is_leave_one_out and job.squared_errors_suffice[TRAIN] and not design.standardize:
         if not model.wide and job.plan.n_rows > _REFIT_EACH_ROW:

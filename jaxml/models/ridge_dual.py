@@ -11,14 +11,8 @@ from jaxml.core.plan import TEST, TRAIN
 from jaxml.core.protocol import Cost, Fit, Fits, Hyper, Job
 from jaxml.core.tiles import Rows, products
 from jaxml.metrics import mean_and_variance
-from jaxml.models.basis import Coefficients, Design, Frame, ModelTerms, model_terms, wide_frame, with_constant
+from jaxml.models.basis import Coefficients, Design, RowSpace, row_space, with_constant
 from jaxml.models.spectrum import status_from
-
-
-class _Space(NamedTuple):
-    frame: Frame
-    terms: ModelTerms
-    gram: Any
 
 
 class _Dual(NamedTuple):
@@ -71,12 +65,6 @@ class RidgeDualByLeverage(RidgeDual):
         return _leave_out(self.job.rows, held_out_rows, hyper["alpha"][0], design=self.design, small=small)
 
 
-def _space(design: Design, rows: Rows) -> _Space:
-    frame = wide_frame(design, rows)
-    terms = model_terms(design, frame, rows.X, rows.weight)
-    return _Space(frame, terms, jnp.einsum("pr,ps->rs", terms.matrix, terms.matrix))
-
-
 def _solve(design: Design, gram: Any, y: Any, weight: Any, alphas: Any) -> _Dual:
     root, share, live = jnp.sqrt(weight), weight / weight.sum(), weight > 0
     gram = jnp.where(live & live[:, None], gram, 0.0)
@@ -100,7 +88,7 @@ def _multipliers(design: Design, dual: _Dual, weight: Any) -> Any:
     return multipliers - design.centred * multipliers.sum(axis=-1, keepdims=True) * weight / weight.sum()
 
 
-def _coefficients(design: Design, space: _Space, dual: _Dual, weight: Any) -> Coefficients:
+def _coefficients(design: Design, space: RowSpace, dual: _Dual, weight: Any) -> Coefficients:
     terms = space.terms
     slopes = products(_multipliers(design, dual, weight), terms.matrix)
     constant = (
@@ -117,7 +105,7 @@ def _fit_and_score(rows: Rows, weights: Any, alphas: Any, *, design: Design) -> 
     def of_split(sides: Any) -> Fits:
         weight = sides[TRAIN]
         # Without standardising, the splits' terms differ by their means alone, and vmap shares the Gram.
-        space = _space(design, rows._replace(weight=weight) if design.standardize else rows)
+        space = row_space(design, rows._replace(weight=weight) if design.standardize else rows)
         dual = _solve(design, space.gram, rows.y, weight, alphas)
         fitted = _multipliers(design, dual, weight) @ space.gram
         fitted -= (fitted @ weight / weight.sum() * design.centred)[..., None]
@@ -131,7 +119,7 @@ def _fit_and_score(rows: Rows, weights: Any, alphas: Any, *, design: Design) -> 
 
 @kernel
 def _leave_out(rows: Rows, held_out_rows: Any, alphas: Any, *, design: Design) -> Fits:
-    space = _space(design, rows)
+    space = row_space(design, rows)
     weight, mass = rows.weight, rows.weight.sum()
     dual = _solve(design, space.gram, rows.y, weight, alphas)
     root = jnp.sqrt(weight)

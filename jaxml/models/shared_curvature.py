@@ -12,57 +12,24 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.scipy.linalg import cho_solve
 
-from jaxml.core.compiling import kernel
-from jaxml.core.protocol import Cost, Fit, Fits, Hyper, Job
-from jaxml.core.status import Status
-from jaxml.core.tiles import Rows, sum_rows
-from jaxml.models.basis import Coefficients, Design, Frame, expand
-from jaxml.models.moments import RowSets, geometry, row_sets, split_moments
 from jaxml.models.objective import Objective, Start
-from jaxml.models.ridge_moments import MomentPath
 from jaxml.solvers import relative_step
 
+_MAX_PRICE = 32
+"""The most passes to spend before a new Hessian, so that several fit within ``max_iter``."""
 _MEMORY = 6
 _MIN_PIVOT = 1e-10
 """Curvature below this share of its first value means collinear terms or separable classes."""
 
 
-class SharedCurvature(MomentPath):
-    name = "shared curvature"
-
-    def __init__(self, job: Job, design: Design, objective: Objective) -> None:
-        super().__init__(job, design)
-        self.objective = objective
-
-    def cost(self, n_lines: int) -> Cost:
-        n, size = self.job.length, self.design.terms.size
-        return Cost(128 * size**2 + 64 * n, 16 * size, 4 * n * size**2, 20 * n * (size + 100) + size**3, size)
-
-    def run(self, splits: np.ndarray, hyper: Hyper, small: bool) -> Fits:
-        job, terms = self.job, self.design.terms
-        fit = _fit(
-            job.rows,
-            row_sets(job, terms, splits),
-            job.weights(splits),
-            self.frame,
-            np.array([terms.size_at(degree) for degree in hyper["degree"]]),
-            hyper["alpha"],
-            design=self.design,
-            objective=self.objective,
-            store_terms=16 * job.length * terms.size <= job.budget,
-            small=small,
-        )
-        return Fits(self.frames(len(splits)), fit)
-
-
-class _Problem(NamedTuple):
+class Problem(NamedTuple):
     """Arrays have a leading axis of splits. Coefficients are those of each split's centred terms."""
 
     objective: Objective
     over_rows: Callable[[Callable[[Any, Any, Any], Any]], Any]
+    """Adds up a function of (terms, y, weights), all with the row as their first axis."""
     start: Start
     gram: Any
     penalty: Any
@@ -137,59 +104,16 @@ class _Search(NamedTuple):
     refreshes: Any
 
 
-@kernel
-def _fit(
-    rows: Rows,
-    sets: RowSets,
-    weights: Any,
-    frame: Frame,
-    sizes: Any,
-    alphas: Any,
-    *,
-    design: Design,
-    objective: Objective,
-    store_terms: bool,
-) -> Fit:
-    y, size = rows.y[:, 0], design.terms.size
-    grams = split_moments(design, frame, 0.0, rows, sets).gram[:, 0]
-    shape = jax.vmap(lambda gram: geometry(design, frame, gram))(grams)
-    start = jax.vmap(lambda weight: objective.start(y, weight, design.fit_intercept))(weights)
-
-    def design_rows(tile: Rows, weights: Any) -> tuple[Any, Any, Any]:
-        return expand(design.terms, frame, tile.X, tile.weight, axis=1), tile.y, weights
-
-    by_row = weights.T
-    stored = design_rows(rows, by_row) if store_terms else ()
-
-    def over_rows(function: Callable[[Any, Any, Any], Any]) -> Any:
-        if store_terms:
-            return function(*stored)
-        return sum_rows(lambda tile: function(*design_rows(*tile)), (rows, by_row))
-
-    gram, penalty = (jnp.pad(matrix, [(0, 0), (1, 0), (1, 0)]) for matrix in (shape.gram, shape.penalty))
-    gram, means = gram.at[:, 0, 0].set(shape.mass), jnp.pad(shape.means, [(0, 0), (1, 0)])
-    position = jnp.arange(size)
-
-    def along_alphas(line: tuple[Any, Any]) -> Any:
-        free = (position < line[0]) & (design.fit_intercept | (position > 0))
-        problem = _Problem(objective, over_rows, start, gram, penalty, means, 1.0 * free)
-        x = jnp.outer(start.intercept, position == 0)
-        hessian = start.curvature[:, None, None] * gram
-        history = jnp.zeros((_MEMORY, 3, *x.shape))
-        walk = _Walk(
-            x, problem.gradient(x), jnp.zeros_like(x), hessian, history, jnp.bool(False), jnp.int32(0)
-        )
-        return jax.lax.scan(lambda walk, alpha: _minimise(problem, walk, alpha), walk, line[1], reverse=True)[
-            1
-        ]
-
-    coef, steps, residual, done = (jnp.moveaxis(a, 2, 0) for a in jax.lax.map(along_alphas, (sizes, alphas)))
-    done &= (shape.trusted & ~start.one_class)[:, None, None]
-    status = jnp.where(done, np.int8(Status.OK), np.int8(Status.PENDING))
-    return Fit(Coefficients(coef[..., None, :]), steps, residual, status)
+def solve(problem: Problem, alphas: Any) -> tuple[Any, Any, Any, Any]:
+    """Coefficients, steps, residuals and whether each fit converged, by (alpha, split). Alphas must rise."""
+    x = jnp.outer(problem.start.intercept, jnp.arange(len(problem.free)) == 0)
+    hessian = problem.start.curvature[:, None, None] * problem.gram
+    history = jnp.zeros((_MEMORY, 3, *x.shape))
+    walk = _Walk(x, problem.gradient(x), jnp.zeros_like(x), hessian, history, jnp.bool(False), jnp.int32(0))
+    return jax.lax.scan(lambda walk, alpha: _minimise(problem, walk, alpha), walk, alphas, reverse=True)[1]
 
 
-def _minimise(problem: _Problem, walk: _Walk, alpha: Any) -> tuple[_Walk, Any]:
+def _minimise(problem: Problem, walk: _Walk, alpha: Any) -> tuple[_Walk, Any]:
     objective, start, free = problem.objective, problem.start, problem.free
     n_splits, size = walk.x.shape
     typical = start.curvature[:, None, None] * problem.gram
@@ -199,6 +123,11 @@ def _minimise(problem: _Problem, walk: _Walk, alpha: Any) -> tuple[_Walk, Any]:
     def norm(vector: Any) -> Any:
         """The root mean square change in eta, with the penalty's share."""
         return jnp.sqrt(_dot(vector, _apply(metric, vector)) / (start.curvature * problem.mass))
+
+    def slope(walk: _Walk) -> Any:
+        """The largest entry of the mean-loss gradient, in the same units but free of any stored Hessian."""
+        squares = jnp.where(diagonal > 0, (walk.gradient + alpha * walk.pull) ** 2 / diagonal, 0.0)
+        return jnp.sqrt(squares.max(axis=1) / (start.curvature * problem.mass))
 
     def move(search: _Search) -> _Search:
         walk, active = search.walk, ~search.done & search.sound
@@ -226,8 +155,7 @@ def _minimise(problem: _Problem, walk: _Walk, alpha: Any) -> tuple[_Walk, Any]:
         walk = search.walk
         own = walk.own | (search.refreshes > 0) | (alpha == 0) | ~search.sound.all()
         # Damping in proportion to the gradient covers directions in which a robust loss is straight.
-        slope = jnp.where(diagonal > 0, (walk.gradient + alpha * walk.pull) ** 2 / diagonal, 0.0).max(axis=1)
-        damping = 0.03 * jnp.sqrt(slope / (start.curvature * problem.mass)) / start.unit + _MIN_PIVOT / 100
+        damping = 0.03 * slope(walk) / start.unit + _MIN_PIVOT / 100
         hessian = problem.hessian(walk.x, own) + damping[:, None, None] * typical
         walk = walk._replace(
             hessian=hessian, history=jnp.zeros_like(walk.history), own=own, debt=jnp.int32(0)
@@ -247,13 +175,13 @@ def _minimise(problem: _Problem, walk: _Walk, alpha: Any) -> tuple[_Walk, Any]:
         first = search.rounds == 0
         moving = ~first & (search.sound & (search.residual > objective.tol)).any()
         search = jax.lax.cond(moving, move, lambda same: same, search)
-        price = 2 + size / jnp.where(search.walk.own, 6, 4 * n_splits)
+        price = jnp.minimum(2 + size / jnp.where(search.walk.own, 6, 4 * n_splits), _MAX_PRICE)
         stale = (search.walk.debt >= price) | (~first & ~moving) | needs_own(search)
         search = jax.lax.cond(stale, refresh, lambda same: same, search)
         search = jax.lax.cond(stale | first, factorise, lambda same: same, search)
         step = -_quasi_newton(search.factor, search.walk, alpha) * free
         length = norm(step)
-        residual = relative_step(length, norm(search.walk.x), start.unit)
+        residual = relative_step(jnp.maximum(length, slope(search.walk)), norm(search.walk.x), start.unit)
         # Without a penalty the optimum may lie at infinity, which only a fresh Hessian reveals.
         done = (residual <= objective.tol) & ((alpha > 0) | stale | search.done)
         return search._replace(
