@@ -58,7 +58,7 @@ def score_curves(
         if row is not None:
             size = 13 if marker == "*" else 6
             ax.plot(position[row], test[row], marker, color="black", markersize=size, label=label, zorder=3)
-    if test.min() > 0 and test.max() > 30 * test.min():
+    if test.min() > 0 and test.max() > 5 * test.min():
         ax.set_yscale("log")
     return _finish(ax, x, f"{metric} (mean ± standard error)")
 

@@ -114,7 +114,7 @@ def as_numbers(name: str, values: Any) -> np.ndarray:
     try:
         numbers = array.astype(float, copy=False)
     except (TypeError, ValueError) as error:
-        cell = next(index for index, value in np.ndenumerate(array) if not _is_number(value))
+        cell = _first_non_number(array)
         found = "a missing value (NaN)" if pd.isna(array[cell]) is True else repr(str(array[cell]))
         raise ValueError(
             f"{name} has {found} at {_locate(cell, values)}, where a number is needed. "
@@ -136,12 +136,17 @@ def _is_polars_frame(values: Any) -> bool:
     return type(values).__module__.startswith("polars.dataframe")
 
 
-def _is_number(value: Any) -> bool:
-    try:
-        float(value)
-    except (TypeError, ValueError):
-        return False
-    return True
+def _first_non_number(array: np.ndarray) -> tuple[int, ...]:
+    """By bisection, so that NumPy does the converting and a large table fails quickly."""
+    flat, start, stop = array.ravel(order="F"), 0, array.size
+    while stop - start > 1:
+        middle = (start + stop) // 2
+        try:
+            flat[start:middle].astype(float)
+            start = middle
+        except (TypeError, ValueError):
+            stop = middle
+    return tuple(map(int, np.unravel_index(start, array.shape, order="F")))
 
 
 def _locate(cell: tuple[int, ...], table: Any) -> str:
