@@ -13,11 +13,10 @@ import numpy as np
 
 from bench.workloads import WORKLOADS
 
-_FIRST_CALLS = 3
-
 
 def measure(name: str, position: int, judged_by: str) -> dict[str, Any]:
     """The entry's fastest setting."""
+    entry = WORKLOADS[name].entries[position]
 
     def once(setting: str) -> dict[str, Any]:
         command = [sys.executable, "-m", "bench.measure", name, str(position), setting]
@@ -25,10 +24,10 @@ def measure(name: str, position: int, judged_by: str) -> dict[str, Any]:
         return json.loads(output.splitlines()[-1]) | {"setting": setting}
 
     def median(setting: str) -> dict[str, Any]:
-        runs = [once(setting) for _ in range(_FIRST_CALLS if judged_by == "first" else 1)]
+        runs = [once(setting) for _ in range(entry.processes)]
         return sorted(runs, key=lambda run: run[judged_by])[len(runs) // 2]
 
-    return min(map(median, WORKLOADS[name].entries[position].settings), key=lambda run: run[judged_by])
+    return min(map(median, entry.settings), key=lambda run: run[judged_by])
 
 
 def describe(label: str, run: dict[str, Any]) -> str:
@@ -71,7 +70,7 @@ def main(names: list[str]) -> None:
             ).max()
             print(describe(f"{entry.name} {theirs['setting']}", theirs))
             print(
-                f"    ratio {ratio:,.1f} (target {entry.target:,}: {verdict(ratio >= (entry.target or 0))}), "
+                f"    ratio {ratio:,.1f} (target {entry.target:,}: {verdict(ratio >= entry.target)}), "
                 f"largest relative difference {difference:.0e}"
                 + (f", scaled from {entry.n_alphas} alphas" if entry.n_alphas else ""),
                 flush=True,

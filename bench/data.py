@@ -17,8 +17,8 @@ def regression(n_rows: int, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
     return X, signal + random.standard_normal(n_rows)
 
 
-def classification(n_rows: int, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
+def classification(n_rows: int, n_columns: int, signal: float = 2) -> tuple[np.ndarray, np.ndarray]:
     random = np.random.default_rng(0)
     X = columns(n_rows, n_columns, random)
-    eta = 2 * X @ random.standard_normal(n_columns) / n_columns**0.5
+    eta = signal * X @ random.standard_normal(n_columns) / n_columns**0.5
     return X, (eta + random.logistic(size=n_rows) > 0).astype(int)

@@ -17,11 +17,13 @@ class Entry:
 
     name: str
     settings: dict[str, Callable[[contenders.Problem], contenders.Call]]
-    target: float | None = None
+    target: float = 1
     needs: str = "sklearn"
     n_alphas: int | None = None
     """A slow peer runs this many alphas, spread over the grid, and its time is scaled up."""
     calls: int = 5
+    """After the first."""
+    processes: int = 3
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ _RIDGE = Workload(
     contenders.jaxml_ridge,
     [
         Entry("cvmatrix + eigh", {"": contenders.cvmatrix_eigh}, 3, needs="cvmatrix"),
-        Entry("GridSearchCV", _GRID_SEARCH, 1000, n_alphas=2, calls=1),
+        Entry("GridSearchCV", _GRID_SEARCH, 1000, n_alphas=2, calls=1, processes=1),
     ],
     degrees=(1, 2, 3),
 )
@@ -82,6 +84,7 @@ _LOGISTIC = Workload(
             "LogisticRegressionCV",
             _settings(contenders.logistic_cv, "solver", "lbfgs", "newton-cholesky", "newton-cg"),
             5,
+            calls=3,
         )
     ],
 )
@@ -99,14 +102,29 @@ WORKLOADS = {
         50,
         jm.leave_one_out(),
         contenders.jaxml_ridge,
-        [Entry("RidgeCV", _settings(contenders.ridge_cv, "gcv_mode", "auto", "svd"), 12, calls=3)],
+        [Entry("RidgeCV", _settings(contenders.ridge_cv, "gcv_mode", "auto", "svd"), 12, calls=1)],
     ),
     "logistic": _LOGISTIC,
+    "logistic-strong": replace(
+        _LOGISTIC,
+        title="The same with five times the signal",
+        make=partial(data.classification, signal=10),
+        peers=[replace(_LOGISTIC.peers[0], target=2, calls=1, processes=1)],
+    ),
     "own-loss": replace(
         _LOGISTIC,
         title="Logistic with the loss written by the user",
         ours=contenders.jaxml_own_loss,
-        peers=[Entry("vmap(vmap(optax.lbfgs))", {"": contenders.optax_lbfgs}, 50, needs="optax", calls=1)],
+        peers=[
+            Entry(
+                "vmap(vmap(optax.lbfgs))",
+                {"": contenders.optax_lbfgs},
+                50,
+                needs="optax",
+                calls=1,
+                processes=1,
+            )
+        ],
         baseline=("logistic", 1.25),
     ),
     "first-call": Workload(
