@@ -3,15 +3,19 @@
 import inspect
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, cached_property, wraps
 from typing import Any
 
 import jax
 import numpy as np
+from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
 EPS = float(np.finfo(np.float64).eps)
+THREADED_MATRIX = 400
+"""From this order on, a decomposition gains from LAPACK's own threads."""
 _ALIGNMENT = 64
 
 
@@ -47,6 +51,25 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         return jax.block_until_ready(compiled(small)(*args, **kwargs))
 
     return call
+
+
+def across_cores(function: Callable[..., Any], batch: Any, *shared: Any) -> Any:
+    """Give each core an equal part of a batch. Within one call, XLA decomposes one matrix after another."""
+    batch = jax.tree.map(np.asarray, batch)
+    total = len(jax.tree.leaves(batch)[0])
+    size = -(-total // cpu_count())
+    # The last part overlaps the one before it, so that all have one shape and compile once.
+    starts = [min(start, total - size) for start in range(0, total, size)]
+
+    def run(start: int) -> Any:
+        with float64():
+            return function(jax.tree.map(lambda array: array[start : start + size], batch), *shared)
+
+    def join(*parts: Any) -> np.ndarray:
+        return np.concatenate([*parts[:-1], np.asarray(parts[-1])[size * len(parts) - total :]])
+
+    with ThreadPoolExecutor(len(starts)) as pool:
+        return jax.tree.map(join, *pool.map(run, starts))
 
 
 def _compiler_options(small: bool) -> dict[str, Any]:

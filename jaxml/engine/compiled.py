@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxml.core.compiling import float64, serial_lapack
+from jaxml.core.compiling import THREADED_MATRIX, float64, serial_lapack
 from jaxml.core.plan import TEST
 from jaxml.core.protocol import Fit, Fits, Model, Path, Route
 from jaxml.core.status import Status
@@ -18,7 +18,6 @@ from jaxml.engine.scoring import BlockScores, with_scoring
 from jaxml.engine.vmapped import Vmapped
 
 _SMALL_CELLS, _SMALL_FLOPS = 20_000, 5e9
-_THREADED_MATRIX = 400
 
 
 class Fitted(NamedTuple):
@@ -93,7 +92,7 @@ def _run_path(
     small = job.data.X.size <= _SMALL_CELLS and flops <= _SMALL_FLOPS
     # How many fits are retried depends on the data, so small retries are padded to shapes that recur.
     for block in blocks(splits, lattice, cost, job.budget, padding=refit, round_shapes=retry and small):
-        with serial_lapack if cost.matrix_size < _THREADED_MATRIX else nullcontext():
+        with serial_lapack if cost.matrix_size < THREADED_MATRIX else nullcontext():
             fits = path.run(block.splits, block.lattice.hyper, small)
         if block.splits[-1] == refit:
             refits.keep(route.model, block, fits)

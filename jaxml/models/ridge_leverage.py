@@ -12,13 +12,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxml.core.compiling import EPS, kernel
-from jaxml.core.plan import TEST
+from jaxml.core.plan import TEST, TRAIN
 from jaxml.core.protocol import Cost, Fit, Fits, Hyper, Job
 from jaxml.core.status import Status
 from jaxml.core.tiles import Rows, sum_rows, take, tile_size
 from jaxml.metrics import SQUARED_ERROR, term_sum
 from jaxml.models.basis import Design, Frame, expand, own_frame
-from jaxml.models.moments import Moments, RowSets, geometry, row_sets, split_moments
+from jaxml.models.moments import Moments, geometry
 from jaxml.models.qr import Factor, factorise, whiten
 from jaxml.models.ridge_moments import MomentPath
 from jaxml.models.spectrum import (
@@ -39,12 +39,8 @@ class RidgeByLeverage(MomentPath):
         size, targets = self.design.terms.size, self.job.data.n_targets
         return Cost(16, 8 + 32 * targets, 2 * n_lines * size**2, 4 * size * (1 + targets), size)
 
-    def _all_rows(self, small: bool) -> Moments:
-        sets = row_sets(self.job, self.design.terms, np.array([self.job.plan.n_splits]))
-        return _all_rows(self.job.rows, sets, self.frame, self.y_shift, design=self.design, small=small)
-
     def run(self, splits: np.ndarray, hyper: Hyper, small: bool) -> Fits:
-        self._moments = self._moments or self._all_rows(small)
+        self._moments = self._moments or self.moments(np.array([self.job.plan.n_splits]), small)
         left_out, coef, coef_error = _leave_out(
             self.job.rows,
             _held_out_tiles(self.job, splits, hyper["alpha"].size),
@@ -133,11 +129,6 @@ def _without_row(
 
 
 @kernel
-def _all_rows(rows: Rows, sets: RowSets, frame: Frame, y_shift: Any, *, design: Design) -> Moments:
-    return jax.tree.map(lambda array: array[0, 0], split_moments(design, frame, y_shift, rows, sets))
-
-
-@kernel
 def _leave_out(
     rows: Rows,
     held_out_rows: Any,
@@ -150,6 +141,7 @@ def _leave_out(
     degrees: tuple[int, ...],
     predict: bool,
 ) -> Any:
+    moments = jax.tree.map(lambda array: array[0, TRAIN], moments)
     shape = geometry(design, frame, moments.gram)
     ridges = solve_ridges(design, shape, moments, y_shift, alphas, degrees)
     gain, share, mass = ridges.gain, ridges.share, shape.mass

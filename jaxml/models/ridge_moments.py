@@ -1,12 +1,13 @@
 """Least squares on many rows: fold moments, one decomposition for all alphas, scores as quadratic forms."""
 
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxml.core.compiling import kernel
+from jaxml.core.compiling import THREADED_MATRIX, across_cores, kernel
 from jaxml.core.protocol import Cost, Fit, Fits, Hyper, Job
 from jaxml.core.tiles import Rows
 from jaxml.models.basis import Coefficients, Design, Frame, shared_frame, typical
@@ -24,6 +25,10 @@ class MomentPath:
         self.job, self.design = job, design
         self.frame = shared_frame(design, job.data)
         self.y_shift = typical(job.data.y, job.data) * design.centred
+
+    def moments(self, splits: np.ndarray, small: bool) -> Moments:
+        sets = row_sets(self.job, self.design.terms, splits)
+        return _moments(self.job.rows, sets, self.frame, self.y_shift, design=self.design, small=small)
 
     def frames(self, count: int) -> Frame:
         return Frame(*(np.broadcast_to(array, (count, len(array))) for array in self.frame))
@@ -52,15 +57,14 @@ class RidgeFromMoments(MomentPath):
         )
 
     def run(self, splits: np.ndarray, hyper: Hyper, small: bool) -> Fits:
-        coef, errors, error, coef_error = _fit_and_score(
-            self.job.rows,
-            row_sets(self.job, self.design.terms, splits),
-            self.frame,
-            self.y_shift,
-            hyper["alpha"],
-            design=self.design,
-            degrees=tuple(hyper["degree"].tolist()),
-            small=small,
+        solve = partial(
+            _fit_and_score, design=self.design, degrees=tuple(hyper["degree"].tolist()), small=small
+        )
+        shared = self.frame, self.y_shift, hyper["alpha"]
+        spread = _in_turn(self.design) and self.design.terms.size < THREADED_MATRIX and not small
+        moments = self.moments(splits, small)
+        coef, errors, error, coef_error = (
+            across_cores(solve, moments, *shared) if spread else solve(moments, *shared)
         )
         error, errors = np.array(error), np.asarray(errors)
         status = status_from(error)
@@ -71,16 +75,19 @@ class RidgeFromMoments(MomentPath):
         return Fits(self.frames(len(splits)), fit, (errors[:, 0], errors[:, 1]))
 
 
+def _in_turn(design: Design) -> bool:
+    """On a CPU, large matrices are faster one split at a time, while they are in the cache."""
+    return jax.default_backend() == "cpu" and design.terms.size > 64
+
+
+@kernel
+def _moments(rows: Rows, sets: RowSets, frame: Frame, y_shift: Any, *, design: Design) -> Moments:
+    return split_moments(design, frame, y_shift, rows, sets)
+
+
 @kernel
 def _fit_and_score(
-    rows: Rows,
-    sets: RowSets,
-    frame: Frame,
-    y_shift: Any,
-    alphas: Any,
-    *,
-    design: Design,
-    degrees: tuple[int, ...],
+    moments: Moments, frame: Frame, y_shift: Any, alphas: Any, *, design: Design, degrees: tuple[int, ...]
 ) -> Any:
     def of_split(sides: Moments) -> Any:
         train = jax.tree.map(lambda array: array[0], sides)
@@ -96,7 +103,4 @@ def _fit_and_score(
         coef = ridges.coef + jnp.outer(y_shift, jnp.arange(design.terms.size) == 0)
         return coef, jnp.where(precise, mse, jnp.nan), error, ridges.coef_error
 
-    moments = split_moments(design, frame, y_shift, rows, sets)
-    # On a CPU, large matrices are faster one split at a time, while they are in the cache.
-    in_turn = jax.default_backend() == "cpu" and design.terms.size > 64
-    return jax.lax.map(of_split, moments) if in_turn else jax.vmap(of_split)(moments)
+    return jax.lax.map(of_split, moments) if _in_turn(design) else jax.vmap(of_split)(moments)
