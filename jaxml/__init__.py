@@ -2,7 +2,8 @@
 
 from jaxml import losses, metrics, solvers
 from jaxml.core.status import FitError, FitWarning, Status
-from jaxml.estimators import LinearClassifier, LinearModel, LinearRegression, LogisticRegression, Ridge
+from jaxml.estimators.least_squares import LinearRegression, Ridge
+from jaxml.estimators.smooth import LinearClassifier, LinearModel, LogisticRegression
 from jaxml.resampling import kfold, leave_one_out
 from jaxml.studies.result import SweepResult
 from jaxml.studies.sweep import cross_validate, sweep

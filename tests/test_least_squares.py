@@ -104,8 +104,15 @@ def test_many_targets_and_many_tiles(solver, path):
     check(*peers.regression(5000, 2, targets=9), [1, 2], path, solver=solver)
 
 
-def test_covered_moments_with_splits_spread_over_cores():
-    check(*peers.regression(4200, 6), [2, 3], "moments", weight=weights(4200), alphas=[1.0], standardize=True)
+def test_covered_moments_with_rows_and_splits_spread_over_cores():
+    check(
+        *peers.regression(33_000, 6),
+        [2, 3],
+        "moments",
+        weight=weights(33_000),
+        alphas=[1.0],
+        standardize=True,
+    )
 
 
 def test_real_data_with_a_binary_column():

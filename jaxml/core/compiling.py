@@ -1,21 +1,15 @@
 """The boundary with XLA: precision, shapes that recur, and how much effort to spend on compiling."""
 
 import inspect
-import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache, cached_property, wraps
+from functools import cache, wraps
 from typing import Any
 
 import jax
 import numpy as np
-from joblib import cpu_count
-from threadpoolctl import ThreadpoolController
 
 EPS = float(np.finfo(np.float64).eps)
-THREADED_MATRIX = 400
-"""From this order on, a decomposition gains from LAPACK's own threads."""
 _ALIGNMENT = 64
 
 
@@ -53,25 +47,6 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def across_cores(function: Callable[..., Any], batch: Any, *shared: Any) -> Any:
-    """Give each core an equal part of a batch. Within one call, XLA decomposes one matrix after another."""
-    batch = jax.tree.map(np.asarray, batch)
-    total = len(jax.tree.leaves(batch)[0])
-    size = -(-total // cpu_count())
-    # The last part overlaps the one before it, so that all have one shape and compile once.
-    starts = [min(start, total - size) for start in range(0, total, size)]
-
-    def run(start: int) -> Any:
-        with float64():
-            return function(jax.tree.map(lambda array: array[start : start + size], batch), *shared)
-
-    def join(*parts: Any) -> np.ndarray:
-        return np.concatenate([*parts[:-1], np.asarray(parts[-1])[size * len(parts) - total :]])
-
-    with ThreadPoolExecutor(len(starts)) as pool:
-        return jax.tree.map(join, *pool.map(run, starts))
-
-
 def _compiler_options(small: bool) -> dict[str, Any]:
     if jax.default_backend() != "cpu":
         return {}
@@ -81,35 +56,6 @@ def _compiler_options(small: bool) -> dict[str, Any]:
         # The older code generator is twice as quick to compile; later releases have dropped it.
         options["xla_cpu_use_fusion_emitters"] = False
     return options
-
-
-class _SerialLapack:
-    """Holds BLAS to one thread while any caller is inside. The setting is process-wide, hence the count.
-
-    XLA's decompositions call SciPy's LAPACK, whose threads then spin and take the cores from XLA's own.
-    """
-
-    def __init__(self) -> None:
-        self._lock, self._inside = threading.Lock(), 0
-
-    @cached_property
-    def _controller(self) -> ThreadpoolController:
-        return ThreadpoolController()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._inside:
-                self._limits = self._controller.limit(limits=1, user_api="blas")
-            self._inside += 1
-
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._inside -= 1
-            if not self._inside:
-                self._limits.restore_original_limits()
-
-
-serial_lapack = _SerialLapack()
 
 
 def next_power_of_two(count: float) -> int:

@@ -29,6 +29,13 @@ class Tiles(NamedTuple):
     owner: Any
     count: Any
 
+    def deal(self, n_hands: int) -> list["Tiles"]:
+        """Share the tiles out in turn, into parts of one shape."""
+        capacity = -(-len(self.length) // n_hands)
+        hands = [np.arange(hand, self.count, n_hands) for hand in range(n_hands)]
+        picks = [(np.resize(hand, capacity), np.int32(len(hand))) for hand in hands]
+        return [Tiles(self.rows[i], self.length[i], self.owner[i], count) for i, count in picks]
+
 
 def tile_size(wanted: float) -> int:
     return min(max(next_power_of_two(wanted), 16), MAX_TILE)

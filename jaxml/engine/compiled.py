@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxml.core.compiling import THREADED_MATRIX, float64, serial_lapack
+from jaxml.core.compiling import float64
+from jaxml.core.cores import THREADED_MATRIX, serial_lapack
 from jaxml.core.plan import TEST
 from jaxml.core.protocol import Fit, Fits, Model, Path, Route
 from jaxml.core.status import Status

@@ -1,19 +1,21 @@
 """Least squares on many rows: fold moments, one decomposition for all alphas, scores as quadratic forms."""
 
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxml.core.compiling import THREADED_MATRIX, across_cores, kernel
+from jaxml.core.compiling import kernel
+from jaxml.core.cores import THREADED_MATRIX, across_cores, in_threads, n_parts
 from jaxml.core.protocol import Cost, Fit, Fits, Hyper, Job
 from jaxml.core.tiles import Rows
 from jaxml.models.basis import Coefficients, Design, Frame, shared_frame, typical
 from jaxml.models.moments import Moments, RowSets, geometry, row_sets, split_moments
 from jaxml.models.spectrum import error_yardstick, refit_status, solve_ridges, squared_error, status_from
 
+_ROWS_PER_CORE = 16_384
 _COEFFICIENT_SLACK = 1e-5
 """Scores may be right while coefficients are not, since collinear terms' errors cancel, but only so far."""
 
@@ -28,7 +30,18 @@ class MomentPath:
 
     def moments(self, splits: np.ndarray, small: bool) -> Moments:
         sets = row_sets(self.job, self.design.terms, splits)
-        return _moments(self.job.rows, sets, self.frame, self.y_shift, design=self.design, small=small)
+        of_rows = partial(
+            _moments, self.job.rows, frame=self.frame, y_shift=self.y_shift, design=self.design, small=small
+        )
+        if not self.spreads(small) or self.job.length < _ROWS_PER_CORE * 2:
+            return of_rows(sets)
+        hands = sets.tiles.deal(min(n_parts(), self.job.length // _ROWS_PER_CORE))
+        parts = in_threads(of_rows, [sets._replace(tiles=hand) for hand in hands])
+        return jax.tree.map(lambda *sums: reduce(np.add, sums), *parts)
+
+    def spreads(self, small: bool) -> bool:
+        """Whether a call per core beats one call."""
+        return not small and _in_turn(self.design) and self.design.terms.size < THREADED_MATRIX
 
     def frames(self, count: int) -> Frame:
         return Frame(*(np.broadcast_to(array, (count, len(array))) for array in self.frame))
@@ -58,13 +71,17 @@ class RidgeFromMoments(MomentPath):
 
     def run(self, splits: np.ndarray, hyper: Hyper, small: bool) -> Fits:
         solve = partial(
-            _fit_and_score, design=self.design, degrees=tuple(hyper["degree"].tolist()), small=small
+            _fit_and_score,
+            frame=self.frame,
+            y_shift=self.y_shift,
+            alphas=hyper["alpha"],
+            design=self.design,
+            degrees=tuple(hyper["degree"].tolist()),
+            small=small,
         )
-        shared = self.frame, self.y_shift, hyper["alpha"]
-        spread = _in_turn(self.design) and self.design.terms.size < THREADED_MATRIX and not small
         moments = self.moments(splits, small)
         coef, errors, error, coef_error = (
-            across_cores(solve, moments, *shared) if spread else solve(moments, *shared)
+            across_cores(solve, moments) if self.spreads(small) else solve(moments)
         )
         error, errors = np.array(error), np.asarray(errors)
         status = status_from(error)

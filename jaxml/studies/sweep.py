@@ -17,7 +17,8 @@ from jaxml.core.status import FitError, FitWarning, Status, describe_failures
 from jaxml.engine.compiled import run_compiled
 from jaxml.engine.host import configure, fit_on_rows, run_on_host, weight_parameters
 from jaxml.engine.outcome import Outcome, Request
-from jaxml.estimators import LinearEstimator, OwnLoss
+from jaxml.estimators.base import LinearEstimator
+from jaxml.estimators.smooth import OwnLoss
 from jaxml.metrics import Metric, Term
 from jaxml.resampling import make_plan
 from jaxml.studies import selection

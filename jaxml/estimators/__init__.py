@@ -1,0 +1,1 @@
+"""The scikit-learn estimators. Each is little more than a choice of loss."""
