@@ -121,7 +121,7 @@ def _regularise(factor: Factor, alpha: Any) -> tuple[Any, Any, Callable[[Any], A
 def stiff_qr(matrix: Any) -> tuple[Any, Any, Any]:
     """QR that keeps each row's own precision however far apart their scales are.
 
-    That takes rows sorted by size, and column pivoting (Cox and Higham, 1998).
+    That takes rows sorted by size, and column pivoting.
     """
     by_size = jnp.argsort(-jnp.abs(matrix).max(axis=1))
     q, r, order = jax.lax.linalg.qr(matrix[by_size], pivoting=True, full_matrices=False)
