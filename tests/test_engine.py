@@ -1,10 +1,12 @@
 """What every path promises. Adding a case to ``CASES`` enrols it in each of these tests."""
 
+import gc
 import io
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import jax
 import numpy as np
 import peers
 import pytest
@@ -15,6 +17,7 @@ from sklearn.base import is_classifier
 from sklearn.model_selection import GridSearchCV, ShuffleSplit, cross_val_predict
 
 import jaxml as jm
+from jaxml.core.compiling import MAX_PROGRAMS, kernel
 from jaxml.engine import progress
 
 ALPHAS = [0.1, 10.0, 1.0]
@@ -99,6 +102,17 @@ def test_an_unchanged_loss_compiles_once(compilations):
         jm.cross_validate(jm.LinearModel(lambda y, eta: 1.2345 * (y - eta) ** 2), *peers.regression())
         counts.append(len(compilations))
     assert counts[0] == counts[1] > 0
+
+
+def test_compiled_programs_are_freed():
+    add, device = kernel(lambda x: x + 1), jax.devices()[0]
+    counts = []
+    for start in (0, MAX_PROGRAMS):
+        for size in range(start, start + MAX_PROGRAMS):
+            add(np.zeros(size + 1, np.float32), small=True)
+        gc.collect()
+        counts.append(len(device.client.live_executables()))
+    assert counts[1] <= counts[0]
 
 
 def test_a_list_of_dicts_gives_the_same_candidates(case):

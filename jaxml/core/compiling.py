@@ -1,15 +1,19 @@
 """The boundary with XLA: precision, shapes that recur, and how much effort to spend on compiling."""
 
 import inspect
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, wraps
+from functools import lru_cache, partial, update_wrapper, wraps
 from typing import Any
 
 import jax
 import numpy as np
 
 EPS = float(np.finfo(np.float64).eps)
+MAX_PROGRAMS = 64
+"""Each holds hundreds of memory mappings, and XLA crashes at Linux's limit of 65,530."""
+_PROGRAMS_LOCK = threading.Lock()
 _ALIGNMENT = 64
 
 
@@ -33,18 +37,25 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     Calls take one more keyword: ``small=True`` says that compiling will take longer than running.
     """
     parameters = inspect.signature(function).parameters.values()
-    static = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
-
-    @cache
-    def compiled(small: bool) -> Callable[..., Any]:
-        return jax.jit(function, static_argnames=static, compiler_options=_compiler_options(small))
+    static_names = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
 
     @wraps(function)
     def call(*args: Any, small: bool, **kwargs: Any) -> Any:
+        static = tuple((name, kwargs.pop(name)) for name in static_names)
+        leaves, structure = jax.tree.flatten((args, kwargs))
+        with _PROGRAMS_LOCK:
+            program = _program(function, static, small, (structure, *map(np.shape, leaves)))
         # Unlike np.asarray on a pending result, block_until_ready answers Ctrl-C.
-        return jax.block_until_ready(compiled(small)(*args, **kwargs))
+        return jax.block_until_ready(program(*args, **kwargs))
 
     return call
+
+
+@lru_cache(MAX_PROGRAMS)
+def _program(function: Callable[..., Any], static: Any, small: bool, shapes: Any) -> Callable[..., Any]:
+    """A function of its own for each set of shapes, so that JAX frees its code when it leaves this cache."""
+    bound = update_wrapper(partial(function, **dict(static)), function)
+    return jax.jit(bound, compiler_options=_compiler_options(small))
 
 
 def _compiler_options(small: bool) -> dict[str, Any]:
