@@ -118,7 +118,7 @@ def make_plan(cv: Any, data: Data, groups: Any, seed: int) -> Plan:
             raise ValueError(f"These splits are for {cv.n_rows:,} rows, but the data has {n_rows:,}.")
     else:
         plan = Plan.from_pairs(n_rows, _checked_pairs(_pairs(cv, data, groups), n_rows))
-    if (empty := plan.totals((data.weight > 0).astype(int))[TRAIN] == 0).any():
+    if (empty := ~plan.has_weight(data.weight)[TRAIN]).any():
         raise ValueError(f"Split {empty.argmax()} has no training row with weight: use other splits.")
     return plan
 

@@ -20,7 +20,6 @@ class Data:
     y: np.ndarray
     """(rows, targets) in float64; for a classifier, one column of positions in ``classes``."""
     weight: np.ndarray
-    weighted: bool
     labels: np.ndarray
     """The target in the caller's shape, with the caller's labels."""
     classes: np.ndarray | None
@@ -34,6 +33,11 @@ class Data:
     @property
     def n_targets(self) -> int:
         return self.y.shape[1]
+
+    @cached_property
+    def weighted(self) -> bool:
+        """Whether the weights do more than leave rows out."""
+        return not np.isin(self.weight, (0, 1)).all()
 
     @cached_property
     def live_rows(self) -> np.ndarray:
@@ -63,7 +67,6 @@ def check_data(X: Any, y: Any, sample_weight: Any, *, classifier: bool, numeric:
         X=features,
         y=target.reshape(n_rows, -1),
         weight=weight,
-        weighted=sample_weight is not None,
         labels=labels,
         classes=classes,
         feature_names=feature_names(X),

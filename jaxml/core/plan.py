@@ -92,13 +92,14 @@ class Plan:
         """(splits, length): how often each row occurs on one side of each split."""
         return np.array([np.bincount(self.rows(split, side), minlength=length) for split in splits], float)
 
-    def totals(self, values: np.ndarray) -> np.ndarray:
-        """(2, splits): the sum of a value per row over each side."""
-        test = np.add.reduceat(values[self.test_rows], self.offsets[:-1])
-        train = values.sum(axis=0) - test
+    def has_weight(self, weight: np.ndarray) -> np.ndarray:
+        """(2, splits): whether each side has a row whose weight is not zero."""
+        live = (weight > 0).astype(int)
+        test = np.add.reduceat(live[self.test_rows], self.offsets[:-1])
+        train = live.sum() - test
         for split, rows in self.train_rows.items():
-            train[split] = values[rows].sum(axis=0)
-        return np.stack([train, test])
+            train[split] = live[rows].sum()
+        return np.stack([train, test]) > 0
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         return ((self.rows(split, TRAIN), self.rows(split, TEST)) for split in range(self.n_splits))

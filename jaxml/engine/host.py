@@ -75,7 +75,7 @@ def fit_on_rows(estimator: Any, data: Data, rows: np.ndarray) -> tuple[Any, np.n
 
 def weight_parameters(estimator: Any, data: Data) -> list[str]:
     """The ``fit`` arguments that take the weights, or none if rows are to be repeated instead."""
-    if np.isin(data.weight, (0, 1)).all():
+    if not data.weighted:
         return []
     if get_config()["enable_metadata_routing"] and isinstance(estimator, Pipeline):
         return ["sample_weight"]

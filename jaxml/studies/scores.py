@@ -65,7 +65,7 @@ def split_weights(job: Job, metric: Metric, side: int) -> tuple[np.ndarray, np.n
         weight = data.weight[plan.test_rows]
         variance = mean_and_variance(data.y, data.weight)[1][None] if metric.needs_spread else np.ones((1, 1))
     else:
-        weight = 1.0 * (plan.totals((data.weight > 0).astype(int))[side] > 0)
+        weight = 1.0 * plan.has_weight(data.weight)[side]
         variance = _variances(job, side) if metric.needs_spread else np.ones((1, 1))
     return weight * (variance > 0).all(axis=1), variance
 

@@ -168,7 +168,7 @@ def _choose_metrics(metrics: Any, model: Any, grid: Grid, data: Data) -> list[Me
 
 def _check_readable(metric: Metric, model: Any, data: Data) -> None:
     classifier = data.classes is not None
-    if not metric.term.per_row and not np.isin(data.weight, (0, 1)).all():
+    if not metric.term.per_row and data.weighted:
         parameters = inspect.signature(metric.term.function).parameters.values()
         if not any(each.name == "sample_weight" or each.kind is each.VAR_KEYWORD for each in parameters):
             raise ValueError(
@@ -255,7 +255,7 @@ def _report(outcome: Outcome, test: dict[str, Scores], grid: Grid, winner: int |
         raise FitError(f"No candidate has a score on every split: {notes[0] if notes else 'all are NaN'}.")
     if failed:
         notes.append("Failed fits are NaN and their candidates cannot win; see result.status")
-    live = outcome.job.plan.totals((outcome.job.data.weight > 0).astype(int))[TEST] > 0
+    live = outcome.job.plan.has_weight(outcome.job.data.weight)[TEST]
     for name, scores in test.items():
         if count := np.count_nonzero(live & (scores.weight == 0)):
             notes.append(
