@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
+from jaxml.core.algebra import namespace
 from jaxml.core.tiles import gather
 
 MAX_TERMS = 1_000_000
@@ -51,19 +52,30 @@ class Terms:
 
     def expand(self, columns: Any, subset: Any = slice(None)) -> Any:
         """(columns, ...) to (terms, ...), for NumPy or JAX arrays."""
-        xp = columns.__array_namespace__()
+        xp = namespace(columns)
         factors = xp.concatenate([xp.ones_like(columns[:1]), columns])
         if self.degree == 1:
             return factors[subset]
         return math.prod(gather(factors, index) for index in self.factors[subset].T)
 
     def translation(self, offset: Any) -> Any:
-        """The lower triangular T with ``expand(x + offset) == T @ expand(x)``. Sparse for NumPy input."""
+        """The lower triangular T with ``expand(x + offset) == T @ expand(x)``, for each row of offsets."""
+        (entries, place), shape = self._translation(offset), (*offset.shape[:-1], self.size, self.size)
+        if not isinstance(offset, np.ndarray):
+            return (
+                jnp.zeros(shape).at[..., *place].set(entries, mode="promise_in_bounds", unique_indices=True)
+            )
+        matrices = np.zeros(shape)
+        matrices[..., *place] = entries
+        return matrices
+
+    def sparse_translation(self, offset: np.ndarray) -> sparse.csr_array:
+        """The same for one offset, and any number of terms."""
+        return sparse.csr_array(self._translation(offset), (self.size, self.size))
+
+    def _translation(self, offset: Any) -> tuple[Any, tuple[np.ndarray, np.ndarray]]:
         term, part, rest, binomial = _binomial_expansion(self.n_columns, self.degree)
-        entries, shape = binomial * self.expand(offset)[rest], (self.size, self.size)
-        if isinstance(offset, np.ndarray):
-            return sparse.csr_array((entries, (term, part)), shape)
-        return jnp.zeros(shape).at[term, part].set(entries, mode="promise_in_bounds", unique_indices=True)
+        return binomial * self.expand(offset.T)[rest].T, (term, part)
 
     @property
     def cover(self) -> np.ndarray:

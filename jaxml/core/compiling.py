@@ -138,7 +138,7 @@ def pad_to_device(array: np.ndarray, length: int) -> Any:
     start = -buffer.ctypes.data % _ALIGNMENT // 8
     aligned = buffer[start : start + size].reshape(length, *array.shape[1:])
     aligned[: len(array)] = array
-    if size <= _PASSED_AS_IT_IS and devices.on_cpu() and devices.n_devices() == 1:
+    if size <= _PASSED_AS_IT_IS and devices.on_one_cpu():
         return aligned
     return jax.device_put(aligned, devices.everywhere() if devices.current() else None, may_alias=True)
 

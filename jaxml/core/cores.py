@@ -19,6 +19,7 @@ from jaxml.core.compiling import Sharded, float64
 THREADED_MATRIX = 400
 """From this order on, a decomposition gains from LAPACK's own threads."""
 _MAX_PARTS = 16
+_THREAD_FLOPS, _CACHED_CELLS = 3e7, 2**16
 
 
 _n_cores = cache(cpu_count)
@@ -26,7 +27,12 @@ _n_cores = cache(cpu_count)
 
 def n_parts() -> int:
     """How many calls are worth making at once."""
-    return min(_n_cores(), _MAX_PARTS) if devices.on_cpu() and devices.n_devices() == 1 else 1
+    return min(_n_cores(), _MAX_PARTS) if devices.on_one_cpu() else 1
+
+
+def n_threads_for(flops: float) -> int:
+    """As many as have enough to do to pay for starting them."""
+    return max(min(n_parts(), int(flops / _THREAD_FLOPS)), 1)
 
 
 def _in_this_scope(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -95,6 +101,23 @@ def across_cores(call: Callable[[Any], Any], batch: Any, *, threads: bool) -> An
 
     with serial_lapack if len(starts) > 1 else nullcontext():
         return jax.tree.map(join, *in_threads(run, starts))
+
+
+def in_parts(call: Callable[[Any], Any], batch: Any, cells: float, flops: float) -> Any:
+    """NumPy's work on a batch, in parts that stay in the cache. ``cells`` and ``flops`` are per item."""
+    total = len(jax.tree.leaves(batch)[0])
+    n_threads = min(n_threads_for(total * flops), total)
+    size = min(max(int(_CACHED_CELLS / cells), 1), -(-total // n_threads))
+
+    @np.errstate(all="ignore")  # As in a kernel, failure shows as NaN.
+    def run(start: int) -> Any:
+        return call(jax.tree.map(lambda array: array[start : start + size], batch))
+
+    if size == total:
+        return run(0)
+    with serial_lapack if n_threads > 1 else nullcontext():
+        parts = list(in_order(run, range(0, total, size), n_threads, ahead=total * (n_threads > 1)))
+    return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
 
 
 def over_batch(function: Callable[[Any], Any], batch: Any) -> Any:

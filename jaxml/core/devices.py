@@ -73,6 +73,11 @@ def n_devices() -> int:
     return len(current()) or 1
 
 
+def on_one_cpu() -> bool:
+    """If so, NumPy and the kernels share one memory and one set of cores."""
+    return on_cpu() and n_devices() == 1
+
+
 def mesh() -> Mesh:
     return Mesh(np.array(current()), (AXIS,))
 

@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxml.core.algebra import from_diagonal, namespace
 from jaxml.core.compiling import EPS
 from jaxml.core.data import Data
 from jaxml.core.tiles import Rows
@@ -84,14 +85,16 @@ def expand(terms: Terms, frame: Frame, X: Any, weight: Any = None, axis: int = 0
     """The working terms along ``axis``, and the rows along the other."""
     columns = working_columns(frame, X, weight)
     if axis == 1 and terms.degree == 1:  # Spares two transposes, which XLA does not cancel.
-        xp = columns.__array_namespace__()
+        xp = namespace(columns)
         return xp.concatenate([xp.ones_like(columns[:, :1]), columns], axis=1)
     return terms.expand(columns.T).swapaxes(0, axis)
 
 
 def with_constant(constant: Any, slopes: Any, means: Any) -> Any:
     """Coefficients of the terms, from those of the centred terms."""
-    return jnp.concatenate([(constant - slopes @ means)[..., None], slopes], axis=-1)
+    return namespace(slopes).concatenate(
+        [(constant - (slopes * means).sum(axis=-1))[..., None], slopes], axis=-1
+    )
 
 
 def typical(values: np.ndarray, data: Data) -> np.ndarray:
@@ -128,7 +131,7 @@ def own_frame(rows: Rows, shifted: bool) -> Frame:
 def without_rounding_noise(frame: Frame, rows: Rows) -> Rows:
     """Make columns constant whose values differ in their last digit only, like 0.3 and 0.1 + 0.2."""
     constant = frame.scale <= 2 * EPS * jnp.abs(frame.shift)
-    return rows._replace(X=rows.X.__array_namespace__().where(constant, frame.shift, rows.X))
+    return rows._replace(X=namespace(rows.X).where(constant, frame.shift, rows.X))
 
 
 def penalty_factor(design: Design, frame: Frame, means: Any, spread: Callable[[Any], Any]) -> Any:
@@ -138,14 +141,16 @@ def penalty_factor(design: Design, frame: Frame, means: Any, spread: Callable[[A
     of ``M @ terms`` there, with 1 for a constant. All leave out the constant term.
     """
     terms = design.terms
-    origin = means[: terms.n_columns] if design.centres_columns else -frame.shift / frame.scale
+    origin = means[..., : terms.n_columns] if design.centres_columns else -frame.shift / frame.scale
     if design.standardize == "columns":
-        weight = terms.expand(spread(jnp.eye(terms.n_columns, terms.size - 1)))[1:]
+        weight = terms.expand(spread(np.eye(terms.n_columns, terms.size - 1)).T)[1:].T
     elif design.standardize:
-        weight = spread(terms.translation(-origin)[1:, 1:])
+        weight = spread(terms.translation(-origin)[..., 1:, 1:])
     else:
         weight = 1 / terms.expand(frame.scale)[1:]
-    return jnp.diag(weight) if terms.degree == 1 else weight[:, None] * terms.translation(origin)[1:, 1:].T
+    if terms.degree == 1:
+        return from_diagonal(weight)
+    return weight[..., None] * terms.translation(origin)[..., 1:, 1:].mT
 
 
 def in_original_units(terms: Terms, frame: Frame, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -157,7 +162,7 @@ def in_original_units(terms: Terms, frame: Frame, coef: np.ndarray) -> tuple[np.
             raw[:, 0] += np.einsum("fp,p", flat[:, 1:], origin)
             gross[:, 0] += np.einsum("fp,p", gross[:, 1:], abs(origin))
         else:
-            translation = terms.translation(origin)
+            translation = terms.sparse_translation(origin)
             raw, gross = flat @ translation, np.abs(flat) @ abs(translation)
         cancellation = np.where(gross > 0, gross / np.abs(raw), 1.0)
         return (raw / terms.expand(frame.scale)).reshape(coef.shape), cancellation.reshape(coef.shape)

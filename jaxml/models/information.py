@@ -64,7 +64,7 @@ def information(
         step, inverse = _newton_step(sample, coef)
     except np.linalg.LinAlgError:
         return None
-    to_raw = design.terms.translation(-frame.shift / frame.scale).T
+    to_raw = design.terms.sparse_translation(-frame.shift / frame.scale).T
     # The fit has left out a term that is absent and has no coefficient: it does not confound the others.
     left_out = span.absent & ~coef.any(axis=0)
     estimable = span.determines(to_raw.multiply(~left_out).tocsr()) & ~left_out

@@ -16,6 +16,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxml.core.algebra import diagonal, namespace, outer
 from jaxml.core.compiling import next_power_of_two
 from jaxml.core.devices import on_cpu
 from jaxml.core.tiles import Rows, gather, largest_tile, sum_by_set, sum_of_products
@@ -128,25 +129,24 @@ def sum_with_counts(function: Callable[[Rows, Any], Any], rows: Rows, counts: Co
 
 
 def geometry(design: Design, frame: Frame, gram: Any) -> Geometry:
-    """From one training set's ``Moments.gram``."""
-    mass, squares = gram[0, 0], jnp.diagonal(gram)[1:]
-    means = gram[0, 1:] / mass * design.centred
-    centred = gram[1:, 1:] - mass * jnp.outer(means, means)
+    """From one training set's ``Moments.gram``, or a stack of them."""
+    xp, linear = namespace(gram), design.terms.degree == 1
+    mass, squares = gram[..., 0, :1], diagonal(gram)[..., 1:]
+    means = gram[..., 0, 1:] / mass * design.centred
+    centred = gram[..., 1:, 1:] - outer(mass * means, means)
     # A column that varies in its last digits only is left to the QR path's rank decision.
-    columns = squares[: design.terms.n_columns]
+    columns = squares[..., : design.terms.n_columns]
     doubts = [(columns > 0) & (columns / mass < (frame.shift / frame.scale / _MAX_OFFSET) ** 2)]
 
-    linear = (
-        design.terms.degree == 1
-    )  # The combinations are then the terms themselves, and the factor diagonal.
-
     def spread(combination: Any) -> Any:
-        net, gross = jnp.diagonal(centred), squares
-        if not linear:
-            net, gross = (combination @ centred * combination).sum(axis=1), combination**2 @ squares
+        net, gross = diagonal(centred), squares
+        if not linear:  # Otherwise the combinations are the terms themselves.
+            net = xp.vecdot(combination @ centred, combination)
+            gross = xp.vecdot(combination**2, squares[..., None, :])
         doubts.append(net * _MAX_CANCELLATION < gross * design.strictness)
-        return jnp.where(gross > 0, jnp.sqrt(net / mass), 1.0)
+        return xp.where(gross > 0, xp.sqrt(net / mass), 1.0)
 
     factor = penalty_factor(design, frame, means, spread)
-    penalty = factor**2 if linear else factor.T @ factor
-    return Geometry(centred, penalty, means, mass, ~jnp.concatenate(doubts).any(), factor)
+    penalty = factor**2 if linear else factor.mT @ factor
+    trusted = ~xp.concatenate(doubts, axis=-1).any(axis=-1)
+    return Geometry(centred, penalty, means, mass[..., 0], trusted, factor)

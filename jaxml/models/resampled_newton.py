@@ -10,8 +10,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import solve_triangular
 
+from jaxml.core.algebra import diagonal, whitening
 from jaxml.core.compiling import kernel
 from jaxml.core.protocol import Cost, Fit, Fits, Hyper, Job
 from jaxml.core.status import Status
@@ -21,7 +21,7 @@ from jaxml.models.moments import counted_moments, geometry, sum_with_counts
 from jaxml.models.objective import Objective
 from jaxml.models.quasi_newton import MIN_PIVOT
 from jaxml.models.ridge_moments import MomentPath
-from jaxml.models.row_sets import Counts, goes_by_counts, row_sets
+from jaxml.models.row_sets import Counts, counts_of, goes_by_counts
 from jaxml.solvers import newton, relative_step
 
 _MAX_STEPS = 15
@@ -51,7 +51,7 @@ class ResampledNewton(MomentPath):
         return Cost(64 * size**2 + 12 * n, 64 * size, 2 * n * size**2, 20 * n * (size + 100), size)
 
     def run(self, splits: np.ndarray, hyper: Hyper, small: bool) -> Fits:
-        counts = row_sets(self.job, self.design.terms, splits)
+        counts = counts_of(self.job, splits)
         fit = self._call(_from_centre, counts, *self._centre)
         return Fits(
             self.frames(len(splits)), jax.tree.map(lambda array: np.asarray(array)[:, None, None], fit)
@@ -116,7 +116,7 @@ def _from_centre(
     design: Design,
     objective: Objective,
 ) -> Fit:
-    objective, y, n_splits, size = objective.at(line), rows.y[:, 0], len(counts.of_rows), len(centre)
+    objective, y, n_splits = objective.at(line), rows.y[:, 0], len(counts.of_rows)
     weighted = rows._replace(weight=objective.weights(y, rows.weight))
 
     def grams(rows: Rows) -> Any:
@@ -127,10 +127,8 @@ def _from_centre(
     eta = centre[None] @ expand(design.terms, frame, rows.X, rows.weight)
     curvature = jnp.maximum(objective.curvature(y, eta, weighted.weight).diagonal[0], 0)
     hessian = grams(rows._replace(weight=curvature)) + penalty
-    lower = jnp.linalg.cholesky(hessian)
-    pivots = jnp.diagonal(lower, axis1=1, axis2=2) ** 2 / jnp.diagonal(hessian, axis1=1, axis2=2)
-    sound = (pivots > MIN_PIVOT).all(axis=1)
-    whiten = solve_triangular(lower, jnp.broadcast_to(jnp.eye(size), lower.shape), lower=True)
+    whiten = whitening(hessian)
+    sound = (MIN_PIVOT * diagonal(whiten) ** 2 * diagonal(hessian) < 1).all(axis=1)
     metric = (gram + penalty / start.curvature) / gram[0, 0]
 
     def times(matrices: Any, vectors: Any) -> Any:

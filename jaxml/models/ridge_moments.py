@@ -7,15 +7,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxml.core.algebra import namespace, outer
 from jaxml.core.compiling import kernel
-from jaxml.core.cores import THREADED_MATRIX, across_cores, n_parts
-from jaxml.core.devices import on_cpu
-from jaxml.core.plan import TEST
+from jaxml.core.cores import THREADED_MATRIX, across_cores, across_devices, in_parts, n_threads_for
+from jaxml.core.devices import on_one_cpu
+from jaxml.core.plan import TEST, TRAIN
 from jaxml.core.protocol import Cost, Fit, Fits, Hyper, Job
 from jaxml.core.tiles import Rows, products
 from jaxml.models.basis import Coefficients, Design, Frame, expand, shared_frame, typical
 from jaxml.models.moments import Moments, counted_moments, geometry, split_moments, sum_with_counts
-from jaxml.models.row_sets import Counts, RowSets, goes_by_counts, row_sets
+from jaxml.models.moments_in_place import moments_in_place
+from jaxml.models.row_sets import Counts, RowSets, counts_of, goes_by_counts, pieces_of, row_sets
 from jaxml.models.spectrum import (
     Method,
     error_yardstick,
@@ -25,7 +27,9 @@ from jaxml.models.spectrum import (
     status_from,
 )
 
-_ROWS_PER_CORE = 16_384
+_ROW_OVERHEAD = 100
+"""Fetching and scaling a number takes as long as this many of a matrix product's operations."""
+_MANY_TERMS = 64
 _RESIDUAL_COST = 4
 """Scoring one fit from its residuals costs as much as the test side's moments of this many terms."""
 _COEFFICIENT_SLACK = 1e-5
@@ -52,12 +56,16 @@ class MomentPath:
         return jax.tree.map(np.asarray, self._from_rows(np.arange(self.job.plan.n_splits + 1), False))
 
     def _from_rows(self, splits: np.ndarray, small: bool) -> Moments:
-        job, sets = self.job, row_sets(self.job, self.design.terms, splits)
-        of_rows = partial(_moments, frame=self.frame, y_shift=self.y_shift, design=self.design, small=small)
-        if isinstance(sets, Counts):
-            return across_cores(partial(of_rows, job.rows), sets, threads=not small)
-        spreads = not small and self.design.terms.size < THREADED_MATRIX
-        n_threads = min(n_parts(), job.length // _ROWS_PER_CORE) if spreads else 1
+        job, design, terms = self.job, self.design, self.design.terms
+        of_rows = partial(_moments, frame=self.frame, y_shift=self.y_shift, design=design, small=small)
+        if goes_by_counts(job, terms):
+            return across_cores(partial(of_rows, job.rows), counts_of(job, splits), threads=not small)
+        pieces = pieces_of(job.plan, splits)
+        work = sum(map(len, pieces.sets)) * terms.size * (terms.size + job.data.n_targets + _ROW_OVERHEAD)
+        n_threads = n_threads_for(work) if terms.size < THREADED_MATRIX else 1
+        if on_one_cpu() and type(job.data.X) is np.ndarray and (terms.degree == 1 or small):
+            return moments_in_place(design, self.frame, self.y_shift, job.data, pieces, n_threads)
+        sets = row_sets(job, terms, pieces)
         return job.sum_over(
             sets.tiles, lambda rows, tiles: of_rows(rows, sets._replace(tiles=tiles)), n_threads
         )
@@ -79,7 +87,7 @@ class RidgeFromMoments(MomentPath):
     def cost(self, n_lines: int) -> Cost:
         size, targets, plan = self.design.terms.size, self.job.data.n_targets, self.job.plan
         rows_per_split = self.job.length * plan.n_repeats / max(plan.n_splits, 1)
-        n_matrices = 8 if _in_turn(self.design) else 12 + 3 * n_lines
+        n_matrices = 8 if on_one_cpu() else 12 + 3 * n_lines
         split_bytes = 8 * size * (n_matrices * size + 6 * targets) + 8 * rows_per_split
         split_flops = 2 * rows_per_split * size * (size + targets) + 40 * n_lines * size**3
         # Summing the sets is quadratic in a block's splits: the constant keeps them to a few hundred.
@@ -95,18 +103,25 @@ class RidgeFromMoments(MomentPath):
     def run(self, splits: np.ndarray, hyper: Hyper, small: bool) -> Fits:
         job, design, degrees = self.job, self.design, tuple(hyper["degree"].tolist())
         shared = {"frame": self.frame, "y_shift": self.y_shift, "alphas": hyper["alpha"]}
-        shared |= {"design": design, "degrees": degrees, "small": small}
-        batch: Any
-        n_fits = hyper["alpha"].size * job.data.n_targets
-        if goes_by_counts(job, design.terms) and _RESIDUAL_COST * n_fits <= design.terms.size:
-            solve, batch = partial(_from_counts, rows=job.rows, **shared), row_sets(job, design.terms, splits)
+        shared |= {"design": design, "degrees": degrees}
+        size, n_fits = design.terms.size, hyper["alpha"].size * job.data.n_targets
+        lone = hyper["alpha"].shape[1] == 1 and not np.ptp(hyper["alpha"])
+        method = "lone" if lone and (job.plan.n_splits or size > _MANY_TERMS) else self.method
+        if goes_by_counts(job, design.terms) and _RESIDUAL_COST * n_fits <= size:
+            solve = partial(_from_counts, rows=job.rows, small=small, **shared)
+            found = across_cores(solve, counts_of(job, splits), threads=not small)
+        elif on_one_cpu():
+            moments, cells = (
+                jax.tree.map(np.asarray, self.moments(splits, small)),
+                size * (len(degrees) * size + n_fits),
+            )
+            found = in_parts(
+                partial(_fit_and_score, method=method, **shared), moments, cells, 20 * size * cells
+            )
         else:
-            lone = hyper["alpha"].shape[1] == 1 and not np.ptp(hyper["alpha"])
-            method = "lone" if lone and (job.plan.n_splits or _in_turn(design)) else self.method
-            solve, batch = partial(_from_moments, method=method, **shared), self.moments(splits, small)
-        enough = design.terms.size < THREADED_MATRIX or len(splits) >= n_parts()
-        spreads = not small and (goes_by_counts(job, design.terms) or (_in_turn(design) and enough))
-        coef, errors, error, coef_error = across_cores(solve, batch, threads=spreads)
+            solve = partial(_from_moments, method=method, small=small, **shared)
+            found = across_devices(solve, self.moments(splits, small))
+        coef, errors, error, coef_error = found
         error, errors = np.array(error), np.asarray(errors)
         status = status_from(error * design.strictness)
         if (refit := splits == self.job.plan.n_splits).any():
@@ -114,11 +129,6 @@ class RidgeFromMoments(MomentPath):
             status[refit] = refit_status(self.design, self.frame, np.asarray(coef)[-1], error[-1])
         fit = Fit(self.coefficients(coef, hyper["degree"]), None, error * design.rounding, status)
         return Fits(self.frames(len(splits)), fit, (errors[:, 0], errors[:, 1]))
-
-
-def _in_turn(design: Design) -> bool:
-    """On a CPU, large matrices are faster one split at a time, while they are in the cache."""
-    return on_cpu() and design.terms.size > 64
 
 
 @kernel
@@ -163,21 +173,26 @@ def _fit_and_score(
     degrees: tuple[int, ...],
     method: Method = "whitened",
 ) -> Any:
-    def of_split(sides: Moments) -> Any:
-        train = jax.tree.map(lambda array: array[0], sides)
-        shape = geometry(design, frame, train.gram)
-        ridges = solve_ridges(design, shape, train, y_shift, alphas, degrees, method)
-        mse, precise = jax.vmap(lambda side: squared_error(ridges.coef, side, design.strictness))(sides)
+    xp, (train, test) = (
+        namespace(moments.gram),
+        (Moments(*(each[:, side] for each in moments)) for side in (TRAIN, TEST)),
+    )
+    shape = geometry(design, frame, train.gram)
+    ridges = solve_ridges(design, shape, train, y_shift, alphas, degrees, method)
+    found = [squared_error(ridges.coef, side, design.strictness) for side in (train, test)]
+    mse, precise = (xp.stack(sides, axis=1) for sides in zip(*found, strict=True))
 
-        modes = jnp.concatenate([-(shape.means @ ridges.vectors)[:, None], ridges.vectors], axis=1)
-        on_test = jnp.abs((sides.gram[1] @ modes * modes).sum(axis=1)) / sides.gram[1, 0, 0]
-        on_either = jnp.fmax(on_test[:, None], ridges.share / shape.mass)
-        error = (ridges.error(on_either) / error_yardstick(jnp.fmax(*mse), train)).max(axis=-1)
-        error = jnp.maximum(error, _COEFFICIENT_SLACK * ridges.coef_error)
-        coef = ridges.coef + jnp.outer(y_shift, jnp.arange(design.terms.size) == 0)
-        return coef, jnp.where(precise, mse, jnp.nan), error, ridges.coef_error
-
-    return jax.lax.map(of_split, moments) if _in_turn(design) else jax.vmap(of_split)(moments)
+    modes = xp.concatenate([-shape.means[:, None, None] @ ridges.vectors, ridges.vectors], axis=2)
+    on_test = abs((test.gram[:, None] @ modes * modes).sum(axis=2)) / test.gram[:, :1, :1]
+    on_either = xp.fmax(on_test[:, :, None], ridges.share / train.gram[:, None, :1, :1])
+    error = (ridges.error(on_either) / error_yardstick(xp.fmax(mse[:, 0], mse[:, 1]), train)).max(axis=-1)
+    coef, coef_error = ridges.coef + outer(y_shift, np.arange(design.terms.size) == 0), ridges.coef_error
+    return (
+        coef,
+        xp.where(precise, mse, np.nan),
+        xp.maximum(error, _COEFFICIENT_SLACK * coef_error),
+        coef_error,
+    )
 
 
 _from_moments = kernel(_fit_and_score)

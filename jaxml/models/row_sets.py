@@ -1,7 +1,7 @@
 """Cut a block's rows into sets, so that each side of each split is a sum of sets."""
 
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -39,16 +39,20 @@ def goes_by_counts(job: Job, terms: Terms) -> bool:
     return isinstance(job.plan, CountedPlan) and many and not job.streams and n_products <= _MAX_ROW_PRODUCTS
 
 
-def row_sets(job: Job, terms: Terms, splits: np.ndarray) -> RowSets | Counts:
-    plan = job.plan
-    if isinstance(plan, CountedPlan) and goes_by_counts(job, terms):
-        draw = (
-            plan.resident_counts if isinstance(plan, DevicePlan) and n_devices() == 1 else plan.small_counts
-        )
-        return Counts(draw(splits, job.length))
-    sets, membership, n_passes = plan.pieces(splits) if isinstance(plan, PiecedPlan) else _folds(plan, splits)
+def counts_of(job: Job, splits: np.ndarray) -> Counts:
+    plan = cast(CountedPlan, job.plan)
+    draw = plan.resident_counts if isinstance(plan, DevicePlan) and n_devices() == 1 else plan.small_counts
+    return Counts(draw(splits, job.length))
+
+
+def pieces_of(plan: Plan, splits: np.ndarray) -> Pieces:
+    return plan.pieces(splits) if isinstance(plan, PiecedPlan) else _folds(plan, splits)
+
+
+def row_sets(job: Job, terms: Terms, pieces: Pieces) -> RowSets:
+    sets, membership, n_passes = pieces
     n_rows = next_power_of_two(n_passes) * job.length
-    size = tile_size(n_rows / (8 * len(splits)))
+    size = tile_size(n_rows / (8 * len(membership)))
     covered = terms.degree > 1 and job.length >= _COVER_MIN_ROWS and terms.size <= _COVER_MAX_TERMS
     tiles = cut(sets, size, n_rows // size + membership.shape[-1])
     return RowSets(tiles, membership, terms.gram_from_cover if covered else None)

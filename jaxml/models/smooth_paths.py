@@ -11,16 +11,15 @@ import numpy as np
 
 from jaxml.core.compiling import kernel
 from jaxml.core.cores import across_devices
-from jaxml.core.devices import n_devices
+from jaxml.core.plan import TRAIN
 from jaxml.core.protocol import Cost, Fit, Fits, Hyper, Job
 from jaxml.core.status import Status
 from jaxml.core.tiles import Rows, products, sum_rows
 from jaxml.models.basis import Coefficients, Design, Frame, expand, rounding_level, row_space, with_constant
-from jaxml.models.moments import Geometry, Moments, geometry, split_moments
+from jaxml.models.moments import Geometry, geometry
 from jaxml.models.objective import Objective
 from jaxml.models.problem import Problem
 from jaxml.models.ridge_moments import MomentPath
-from jaxml.models.row_sets import Counts, RowSets, row_sets
 from jaxml.models.shared_curvature import solve
 from jaxml.models.sparse import to_model_terms
 
@@ -55,9 +54,8 @@ class SharedCurvature(MomentPath):
             store_terms=16 * job.length * terms.size <= job.budget,
             small=small,
         )
-        # One kernel compiles sooner than two, but devices share moments out by rows and fits by splits.
-        sets = row_sets(job, terms, splits) if n_devices() == 1 else self.moments(splits, small)
-        return Fits(self.frames(len(splits)), across_devices(fit, (sets, job.resident_weights(splits))))
+        by_split = np.asarray(self.moments(splits, small).gram)[:, TRAIN], job.resident_weights(splits)
+        return Fits(self.frames(len(splits)), across_devices(fit, by_split))
 
 
 class DualSharedCurvature:
@@ -78,7 +76,7 @@ class DualSharedCurvature:
 
 @kernel
 def _fit(
-    splits: tuple[RowSets | Counts | Moments, Any],
+    splits: tuple[Any, Any],
     rows: Rows,
     frame: Frame,
     hyper: Hyper,
@@ -87,8 +85,7 @@ def _fit(
     objective: Objective,
     store_terms: bool,
 ) -> Fit:
-    y, (sets, weights) = rows.y[:, 0], splits
-    grams = (sets if isinstance(sets, Moments) else split_moments(design, frame, 0.0, rows, sets)).gram[:, 0]
+    y, (grams, weights) = rows.y[:, 0], splits
     coordinates = jax.vmap(lambda gram: _coordinates(design, geometry(design, frame, gram)))(grams)
 
     def design_rows(tile: Rows, weights: Any) -> tuple[Any, Any, Any]:

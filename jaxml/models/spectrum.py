@@ -7,11 +7,9 @@ full accuracy for columns on far scales and for collinear ones alike.
 
 from typing import Any, Literal, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import solve_triangular
 
+from jaxml.core.algebra import diagonal, eigh, namespace, outer, whitening
 from jaxml.core.compiling import EPS
 from jaxml.core.status import Status
 from jaxml.models.basis import Design, Frame, in_original_units, with_constant
@@ -28,7 +26,7 @@ a "bare" decomposition takes half the work, and rounds as coarsely as its larges
 
 
 class Ridges(NamedTuple):
-    """Solutions for (degrees, alphas). ``mode`` is the axis of the decomposition."""
+    """Solutions for (degrees, alphas), after any axes of the moments'. ``mode`` is the decomposition's."""
 
     coef: Any
     """(degree, alpha, target, term), for the shifted target."""
@@ -49,13 +47,13 @@ class Ridges(NamedTuple):
 
     def error(self, mode_weight: Any) -> Any:
         """(degree, alpha, target): the error in the norm that has these squared weights on the modes."""
-        gain = jnp.sqrt(((self.gain * self.mode_length) ** 2 * mode_weight).sum(axis=-1))
+        gain = ((self.gain * self.mode_length) ** 2 * mode_weight).sum(axis=-1) ** 0.5
         return (self.rounding * gain)[..., None] * self.size
 
     @property
     def coef_error(self) -> Any:
         """(degree, alpha): the relative error in the coefficients."""
-        return self.rounding * jnp.sqrt(((self.gain * self.mode_length**2) ** 2).sum(axis=-1))
+        return self.rounding * ((self.gain * self.mode_length**2) ** 2).sum(axis=-1) ** 0.5
 
 
 def solve_ridges(
@@ -67,78 +65,90 @@ def solve_ridges(
     degrees: tuple[int, ...],
     method: Method,
 ) -> Ridges:
-    reference, lone = _reference_alpha(shape, alphas), method == "lone"
-    total = shape.gram + reference * shape.penalty
-    magnitude = jnp.diagonal(total) + shape.mass * shape.means**2
+    xp, lone, mass = namespace(shape.gram), method == "lone", shape.mass[..., None]
+    reference = _reference_alpha(shape, alphas)[..., None]
+    magnitude = diagonal(shape.gram) + reference * diagonal(shape.penalty) + mass * shape.means**2
     if method == "bare":
-        root = jnp.diagonal(shape.factor)
-        rotation, values = _leading_eigh(shape.gram / jnp.outer(root, root), len(root))
-        vectors = (rotation / root[:, None] / jnp.sqrt(values + reference))[None]
-        share, magnitude = (values / (values + reference))[None], magnitude + values[-1] * root**2
+        root = diagonal(shape.factor)
+        values, rotation = eigh(shape.gram / outer(root, root))
+        vectors = (rotation * outer(1 / root, (values + reference) ** -0.5))[..., None, :, :]
+        share, magnitude = (
+            (values / (values + reference))[..., None, :],
+            magnitude + values[..., -1:] * root**2,
+        )
     else:
         sizes = np.array([design.terms.size_at(degree) - 1 for degree in degrees])
-        vectors, share = _whitened_modes(shape.gram, total, sizes, lone)
-    share = jnp.clip(share, 0, 1)[:, None]
+        whiten = whitening(shape.gram + reference[..., None] * shape.penalty)
+        share, vectors = (_leading_rows if lone else _leading_modes)(shape.gram, whiten, sizes)
+    share = xp.clip(share, 0, 1)[..., None, :]
 
-    ratio = jnp.where(alphas > 0, 1.0 if lone else alphas / reference, 0.0)
-    gain = 1 / (share + (jnp.ones_like(ratio) if lone else ratio)[..., None] * (1 - share))
-    loadings = ((train.cross[:, 1:] - jnp.outer(train.cross[:, 0], shape.means)) @ vectors)[:, None]
-    slopes = jnp.einsum("datm,dpm->datp", gain[:, :, None] * loadings, vectors)
-    constant = train.cross[:, 0] / shape.mass if design.fit_intercept else -y_shift
+    ratio = xp.where(alphas > 0, 1.0 if lone else alphas / reference[..., None], 0.0)
+    gain = 1 / (share + (xp.ones_like(ratio) if lone else ratio)[..., None] * (1 - share))
+    cross = train.cross[..., 1:] - outer(train.cross[..., 0], shape.means)
+    loadings = (cross[..., None, :, :] @ vectors)[..., None, :, :]
+    slopes = _times(gain[..., None, :] * loadings, vectors.mT)
+    constant = _each_fit(train.cross[..., 0] / mass) if design.fit_intercept else -y_shift
 
-    mode_length = jnp.sqrt(magnitude @ vectors**2)[:, None]
-    size = jnp.sqrt(slopes**2 @ magnitude + train.squares)
-    rounding = jnp.where(shape.trusted, EPS * (1 + ratio), jnp.nan)
-    coef = with_constant(constant, slopes, shape.means)
+    mode_length = (magnitude[..., None, None, :] @ vectors**2) ** 0.5
+    size = (_times(slopes**2, magnitude[..., None, :, None])[..., 0] + _each_fit(train.squares)) ** 0.5
+    rounding = xp.where(shape.trusted[..., None, None], EPS * (1 + ratio), np.nan)
+    coef = with_constant(constant, slopes, _each_fit(shape.means)[..., None, :])
     return Ridges(coef, vectors, share, gain, loadings, mode_length, rounding, size)
 
 
-def _whitened_modes(gram: Any, total: Any, sizes: np.ndarray, lone: bool) -> tuple[Any, Any]:
+def _each_fit(array: Any) -> Any:
+    """With the axes (degree, alpha) before its last."""
+    return array[..., None, None, :]
+
+
+def _times(vectors: Any, matrices: Any) -> Any:
+    """(degree, alpha, target, term) times (degree, term, column), in one product for each degree."""
+    product = vectors.reshape(*vectors.shape[:-3], -1, vectors.shape[-1]) @ matrices
+    return product.reshape(*vectors.shape[:-1], -1)
+
+
+def _leading_rows(gram: Any, whiten: Any, sizes: np.ndarray) -> tuple[Any, Any]:
     """The whitening is triangular, so each lower degree's problem is a leading block of the highest's."""
-    lower = jax.lax.linalg.cholesky(total, symmetrize_input=False)
-    whiten = solve_triangular(lower, jnp.eye(len(lower)), lower=True)
-    if lone:
-        used = np.arange(len(lower)) < sizes[:, None]
-        return jnp.where(used[:, None], whiten.T, 0.0), jnp.where(
-            used, (whiten @ gram * whiten).sum(axis=1), 1.0
-        )
-    whitened = whiten @ gram @ whiten.T
-    parts = [_leading_eigh(whitened, size) for size in sizes.tolist()]
-    rotation, share = (jnp.stack(arrays) for arrays in zip(*parts, strict=True))
-    return whiten.T @ rotation, share
+    xp, used = namespace(gram), np.arange(gram.shape[-1]) < sizes[:, None]
+    share = xp.where(used, xp.vecdot(whiten @ gram, whiten)[..., None, :], 1.0)
+    return share, xp.where(used[..., None], whiten[..., None, :, :], 0.0).mT
+
+
+def _leading_modes(gram: Any, whiten: Any, sizes: np.ndarray) -> tuple[Any, Any]:
+    """The same blocks, decomposed. They are padded with zero vectors, which add nothing to any solution."""
+    xp, whitened = namespace(gram), whiten @ gram @ whiten.mT
+    shares, vectors = [], []
+    for size in sizes.tolist():
+        values, rotation = eigh(whitened[..., :size, :size])
+        shares.append(xp.concatenate([values, xp.ones_like(gram[..., 0, size:])], axis=-1))
+        modes = whiten[..., :size, :].mT @ rotation
+        vectors.append(xp.concatenate([modes, xp.zeros_like(gram[..., size:])], axis=-1))
+    return xp.stack(shares, axis=-2), xp.stack(vectors, axis=-3)
 
 
 def _reference_alpha(shape: Geometry, alphas: Any) -> Any:
     """The middle of the range in which the alphas meet the data, since errors grow with distance from it."""
-    balance = jnp.diagonal(shape.gram) / jnp.diagonal(shape.penalty)
-    high = balance.max()
-    low = jnp.where(balance > 0, balance, high).min()
-    ends = jnp.clip(jnp.stack([low, high]), alphas.min(), alphas.max())
-    return jnp.sqrt(ends).prod()
-
-
-def _leading_eigh(matrix: Any, size: int) -> tuple[Any, Any]:
-    """Padded with zero vectors, which add nothing to any solution."""
-    vectors, values = jax.lax.linalg.eigh(matrix[:size, :size], symmetrize_input=False)
-    missing = len(matrix) - size
-    return jax.lax.pad(vectors, 0.0, [(0, missing, 0)] * 2), jax.lax.pad(values, 1.0, [(0, missing, 0)])
+    xp, balance = namespace(shape.gram), diagonal(shape.gram) / diagonal(shape.penalty)
+    high = balance.max(axis=-1, keepdims=True)
+    ends = xp.concatenate([xp.where(balance > 0, balance, high).min(axis=-1, keepdims=True), high], axis=-1)
+    return xp.sqrt(xp.clip(ends, alphas.min(), alphas.max())).prod(axis=-1)
 
 
 def squared_error(coef: Any, moments: Moments, strictness: float = 1) -> tuple[Any, Any]:
     """The mean squared error as a quadratic form, and whether it kept enough digits."""
-    net = ((coef @ moments.gram - 2 * moments.cross) * coef).sum(axis=-1) + moments.squares
-    gross = coef**2 @ jnp.diagonal(moments.gram) + moments.squares
-    return jnp.maximum(net, 0) / moments.gram[0, 0], net * TOLERANCE >= 16 * EPS * strictness * gross
+    xp, gram, squares = namespace(coef), moments.gram[..., None, :, :], _each_fit(moments.squares)
+    net = xp.vecdot(_times(coef, gram) - 2 * moments.cross[..., None, None, :, :], coef) + squares
+    gross = _times(coef**2, diagonal(gram)[..., None])[..., 0] + squares
+    return xp.maximum(net, 0) / gram[..., :1, :1], net * TOLERANCE >= 16 * EPS * strictness * gross
 
 
 def error_yardstick(mse: Any, train: Moments) -> Any:
     """What a prediction's error is judged against: the residuals, unless the fit is all but perfect."""
-    return jnp.sqrt(mse + 1e-8 * train.squares / train.gram[0, 0]) + np.finfo(float).tiny
+    return (mse + 1e-8 * _each_fit(train.squares / train.gram[..., 0, :1])) ** 0.5 + np.finfo(float).tiny
 
 
 def status_from(error: Any, tolerance: float = TOLERANCE) -> Any:
-    xp = error.__array_namespace__()
-    return xp.where(error <= tolerance, np.int8(Status.OK), np.int8(Status.PENDING))
+    return namespace(error).where(error <= tolerance, np.int8(Status.OK), np.int8(Status.PENDING))
 
 
 def refit_status(design: Design, frame: Frame, coef: Any, coef_error: Any) -> np.ndarray:
