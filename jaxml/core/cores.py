@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from functools import cache, cached_property
+from itertools import chain
 from typing import Any
 
 import jax
@@ -19,7 +20,7 @@ from jaxml.core.compiling import Sharded, float64
 THREADED_MATRIX = 400
 """From this order on, a decomposition gains from LAPACK's own threads."""
 _MAX_PARTS = 16
-_THREAD_FLOPS, _CACHED_CELLS = 3e7, 2**16
+_THREAD_FLOPS, _HUGE_FLOPS, _CACHED_CELLS = 3e7, 1e11, 2**16
 
 
 _n_cores = cache(cpu_count)
@@ -70,7 +71,15 @@ def in_order(
 
 
 def in_threads(function: Callable[[Any], Any], parts: Sequence[Any]) -> list[Any]:
-    return list(in_order(function, parts, len(parts), ahead=len(parts) - 1))
+    """This thread takes the first part, since a new one may wait milliseconds for a core."""
+    if len(parts) < 2:
+        return list(map(function, parts))
+    pool = ThreadPoolExecutor(len(parts) - 1)
+    try:
+        others = pool.map(_in_this_scope(function), parts[1:])
+        return [function(parts[0]), *others]
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def across_devices(call: Callable[[Any], Any], batch: Any) -> Any:
@@ -105,19 +114,22 @@ def across_cores(call: Callable[[Any], Any], batch: Any, *, threads: bool) -> An
 
 def in_parts(call: Callable[[Any], Any], batch: Any, cells: float, flops: float) -> Any:
     """NumPy's work on a batch, in parts that stay in the cache. ``cells`` and ``flops`` are per item."""
+    batch = jax.tree.map(np.asarray, batch)
     total = len(jax.tree.leaves(batch)[0])
-    n_threads = min(n_threads_for(total * flops), total)
-    size = min(max(int(_CACHED_CELLS / cells), 1), -(-total // n_threads))
+    # Only a few huge matrices are best left to LAPACK's own threads.
+    serial = flops < _HUGE_FLOPS or total >= n_parts()
+    n_threads = min(n_threads_for(total * flops), total) if serial else 1
+    n_each = -(-total // (n_threads * max(int(_CACHED_CELLS / cells), 1)))
+    size = -(-total // (n_threads * n_each))
 
     @np.errstate(all="ignore")  # As in a kernel, failure shows as NaN.
     def run(start: int) -> Any:
         return call(jax.tree.map(lambda array: array[start : start + size], batch))
 
-    if size == total:
-        return run(0)
-    with serial_lapack if n_threads > 1 else nullcontext():
-        parts = list(in_order(run, range(0, total, size), n_threads, ahead=total * (n_threads > 1)))
-    return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
+    shares = np.array_split(np.arange(0, total, size), n_threads) if size < total else [[0]]
+    with serial_lapack if serial else nullcontext():
+        parts = list(chain(*in_threads(lambda starts: list(map(run, starts)), shares)))
+    return parts[0] if len(parts) == 1 else jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
 
 
 def over_batch(function: Callable[[Any], Any], batch: Any) -> Any:

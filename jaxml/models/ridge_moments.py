@@ -1,7 +1,7 @@
 """Least squares on many rows: fold moments, one decomposition for all alphas, scores as quadratic forms."""
 
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxml.core.algebra import namespace, outer
 from jaxml.core.compiling import kernel
-from jaxml.core.cores import THREADED_MATRIX, across_cores, across_devices, in_parts, n_threads_for
+from jaxml.core.cores import THREADED_MATRIX, across_cores, across_devices, in_parts, n_parts, n_threads_for
 from jaxml.core.devices import on_one_cpu
 from jaxml.core.plan import TEST, TRAIN
 from jaxml.core.protocol import Cost, Fit, Fits, Hyper, Job
@@ -29,7 +29,6 @@ from jaxml.models.spectrum import (
 
 _ROW_OVERHEAD = 100
 """Fetching and scaling a number takes as long as this many of a matrix product's operations."""
-_MANY_TERMS = 64
 _RESIDUAL_COST = 4
 """Scoring one fit from its residuals costs as much as the test side's moments of this many terms."""
 _COEFFICIENT_SLACK = 1e-5
@@ -62,9 +61,11 @@ class MomentPath:
             return across_cores(partial(of_rows, job.rows), counts_of(job, splits), threads=not small)
         pieces = pieces_of(job.plan, splits)
         work = sum(map(len, pieces.sets)) * terms.size * (terms.size + job.data.n_targets + _ROW_OVERHEAD)
-        n_threads = n_threads_for(work) if terms.size < THREADED_MATRIX else 1
         if on_one_cpu() and type(job.data.X) is np.ndarray and (terms.degree == 1 or small):
+            # Each thread has sums of its own.
+            n_threads = n_threads_for(work) if 32 * n_parts() * terms.size**2 < job.budget else 1
             return moments_in_place(design, self.frame, self.y_shift, job.data, pieces, n_threads)
+        n_threads = n_threads_for(work) if terms.size < THREADED_MATRIX and not small else 1
         sets = row_sets(job, terms, pieces)
         return job.sum_over(
             sets.tiles, lambda rows, tiles: of_rows(rows, sets._replace(tiles=tiles)), n_threads
@@ -101,34 +102,33 @@ class RidgeFromMoments(MomentPath):
         )
 
     def run(self, splits: np.ndarray, hyper: Hyper, small: bool) -> Fits:
-        job, design, degrees = self.job, self.design, tuple(hyper["degree"].tolist())
-        shared = {"frame": self.frame, "y_shift": self.y_shift, "alphas": hyper["alpha"]}
-        shared |= {"design": design, "degrees": degrees}
-        size, n_fits = design.terms.size, hyper["alpha"].size * job.data.n_targets
-        lone = hyper["alpha"].shape[1] == 1 and not np.ptp(hyper["alpha"])
-        method = "lone" if lone and (job.plan.n_splits or size > _MANY_TERMS) else self.method
-        if goes_by_counts(job, design.terms) and _RESIDUAL_COST * n_fits <= size:
+        job, size, alphas = self.job, self.design.terms.size, hyper["alpha"]
+        n_fits, lone = alphas.size * job.data.n_targets, alphas.shape[1] == 1 and not np.ptp(alphas)
+        task = _Task(
+            self.design,
+            tuple(hyper["degree"].tolist()),
+            "lone" if lone else self.method,
+            job.plan.n_splits > 0,
+        )
+        shared = {"frame": self.frame, "y_shift": self.y_shift, "alphas": alphas, "task": task}
+        if goes_by_counts(job, self.design.terms) and _RESIDUAL_COST * n_fits <= size:
             solve = partial(_from_counts, rows=job.rows, small=small, **shared)
             found = across_cores(solve, counts_of(job, splits), threads=not small)
         elif on_one_cpu():
-            moments, cells = (
-                jax.tree.map(np.asarray, self.moments(splits, small)),
-                size * (len(degrees) * size + n_fits),
-            )
+            cells = size * (len(alphas) * size + n_fits)
             found = in_parts(
-                partial(_fit_and_score, method=method, **shared), moments, cells, 20 * size * cells
+                partial(_fit_and_score, **shared), self.moments(splits, small), cells, 20 * size * cells
             )
         else:
-            solve = partial(_from_moments, method=method, small=small, **shared)
-            found = across_devices(solve, self.moments(splits, small))
+            found = across_devices(partial(_from_moments, small=small, **shared), self.moments(splits, small))
         coef, errors, error, coef_error = found
-        error, errors = np.array(error), np.asarray(errors)
-        status = status_from(error * design.strictness)
+        error, errors = np.array(error), None if errors is None else np.asarray(errors).swapaxes(0, 1)
+        status = status_from(error * self.design.strictness)
         if (refit := splits == self.job.plan.n_splits).any():
             error[refit] = np.asarray(coef_error)[-1]
             status[refit] = refit_status(self.design, self.frame, np.asarray(coef)[-1], error[-1])
-        fit = Fit(self.coefficients(coef, hyper["degree"]), None, error * design.rounding, status)
-        return Fits(self.frames(len(splits)), fit, (errors[:, 0], errors[:, 1]))
+        fit = Fit(self.coefficients(coef, hyper["degree"]), None, error * self.design.rounding, status)
+        return Fits(self.frames(len(splits)), fit, errors)
 
 
 @kernel
@@ -136,26 +136,24 @@ def _moments(rows: Rows, sets: RowSets | Counts, frame: Frame, y_shift: Any, *, 
     return split_moments(design, frame, y_shift, rows, sets)
 
 
+class _Task(NamedTuple):
+    design: Design
+    degrees: tuple[int, ...]
+    method: Method
+    scored: bool
+
+
 @kernel
-def _from_counts(
-    counts: Counts,
-    rows: Rows,
-    frame: Frame,
-    y_shift: Any,
-    alphas: Any,
-    *,
-    design: Design,
-    degrees: tuple[int, ...],
-) -> Any:
+def _from_counts(counts: Counts, rows: Rows, frame: Frame, y_shift: Any, alphas: Any, *, task: _Task) -> Any:
     """Few fits per split are tested on their residuals. All the rows then judge their rounding errors."""
     train, whole = counted_moments(
-        design, frame, y_shift, rows, counts, lambda part: (part, jnp.ones_like(part[:1]))
+        task.design, frame, y_shift, rows, counts, lambda part: (part, jnp.ones_like(part[:1]))
     )
     sides = jax.tree.map(lambda *each: jnp.stack(jnp.broadcast_arrays(*each), axis=1), train, whole)
-    coef, errors, *estimates = _fit_and_score(sides, frame, y_shift, alphas, design=design, degrees=degrees)
+    coef, errors, *estimates = _fit_and_score(sides, frame, y_shift, alphas, task=task)
 
     def of_tile(tile: Rows, counts: Any) -> Any:
-        eta = products(coef, expand(design.terms, frame, tile.X, tile.weight, axis=1))
+        eta = products(coef, expand(task.design.terms, frame, tile.X, tile.weight, axis=1))
         weight = jnp.where(counts == 0, tile.weight, 0.0)[:, None, None, None]
         return jnp.where(weight > 0, weight * (eta - tile.y.T) ** 2, 0.0).sum(axis=-1), weight.sum(axis=-1)
 
@@ -163,22 +161,15 @@ def _from_counts(
     return coef, errors.at[:, TEST].set(squares / mass), *estimates
 
 
-def _fit_and_score(
-    moments: Moments,
-    frame: Frame,
-    y_shift: Any,
-    alphas: Any,
-    *,
-    design: Design,
-    degrees: tuple[int, ...],
-    method: Method = "whitened",
-) -> Any:
-    xp, (train, test) = (
-        namespace(moments.gram),
-        (Moments(*(each[:, side] for each in moments)) for side in (TRAIN, TEST)),
-    )
+def _fit_and_score(moments: Moments, frame: Frame, y_shift: Any, alphas: Any, *, task: _Task) -> Any:
+    """By split: the coefficients, both sides' squared errors, and estimates of the rounding in each."""
+    xp, design = namespace(moments.gram), task.design
+    train, test = (Moments(*(each[:, side] for each in moments)) for side in (TRAIN, TEST))
     shape = geometry(design, frame, train.gram)
-    ridges = solve_ridges(design, shape, train, y_shift, alphas, degrees, method)
+    ridges = solve_ridges(design, shape, train, y_shift, alphas, task.degrees, task.method)
+    coef, coef_error = ridges.coef + outer(y_shift, np.arange(design.terms.size) == 0), ridges.coef_error
+    if not task.scored:
+        return coef, None, coef_error, coef_error
     found = [squared_error(ridges.coef, side, design.strictness) for side in (train, test)]
     mse, precise = (xp.stack(sides, axis=1) for sides in zip(*found, strict=True))
 
@@ -186,13 +177,8 @@ def _fit_and_score(
     on_test = abs((test.gram[:, None] @ modes * modes).sum(axis=2)) / test.gram[:, :1, :1]
     on_either = xp.fmax(on_test[:, :, None], ridges.share / train.gram[:, None, :1, :1])
     error = (ridges.error(on_either) / error_yardstick(xp.fmax(mse[:, 0], mse[:, 1]), train)).max(axis=-1)
-    coef, coef_error = ridges.coef + outer(y_shift, np.arange(design.terms.size) == 0), ridges.coef_error
-    return (
-        coef,
-        xp.where(precise, mse, np.nan),
-        xp.maximum(error, _COEFFICIENT_SLACK * coef_error),
-        coef_error,
-    )
+    error = xp.maximum(error, _COEFFICIENT_SLACK * coef_error)
+    return coef, xp.where(precise, mse, np.nan), error, coef_error
 
 
 _from_moments = kernel(_fit_and_score)

@@ -79,7 +79,15 @@ def solve_ridges(
     else:
         sizes = np.array([design.terms.size_at(degree) - 1 for degree in degrees])
         whiten = whitening(shape.gram + reference[..., None] * shape.penalty)
-        share, vectors = (_leading_rows if lone else _leading_modes)(shape.gram, whiten, sizes)
+        if lone:
+            roots = (
+                whiten @ shape.factor.mT
+                if design.terms.degree > 1
+                else whiten * diagonal(shape.factor)[..., None, :]
+            )
+            share, vectors = _leading_rows(whiten, reference * xp.vecdot(roots, roots), sizes)
+        else:
+            share, vectors = _leading_modes(shape.gram, whiten, sizes)
     share = xp.clip(share, 0, 1)[..., None, :]
 
     ratio = xp.where(alphas > 0, 1.0 if lone else alphas / reference[..., None], 0.0)
@@ -107,11 +115,16 @@ def _times(vectors: Any, matrices: Any) -> Any:
     return product.reshape(*vectors.shape[:-1], -1)
 
 
-def _leading_rows(gram: Any, whiten: Any, sizes: np.ndarray) -> tuple[Any, Any]:
-    """The whitening is triangular, so each lower degree's problem is a leading block of the highest's."""
-    xp, used = namespace(gram), np.arange(gram.shape[-1]) < sizes[:, None]
-    share = xp.where(used, xp.vecdot(whiten @ gram, whiten)[..., None, :], 1.0)
-    return share, xp.where(used[..., None], whiten[..., None, :, :], 0.0).mT
+def _leading_rows(whiten: Any, held: Any, sizes: np.ndarray) -> tuple[Any, Any]:
+    """The whitening is triangular, so each lower degree's problem is a leading block of the highest's.
+
+    ``held`` is the penalty's share of each row.
+    """
+    xp, used = namespace(whiten), np.arange(whiten.shape[-1]) < sizes[:, None]
+    rows = whiten[..., None, :, :]
+    return xp.where(used, 1 - held[..., None, :], 1.0), (
+        rows if used.all() else xp.where(used[..., None], rows, 0.0)
+    ).mT
 
 
 def _leading_modes(gram: Any, whiten: Any, sizes: np.ndarray) -> tuple[Any, Any]:
