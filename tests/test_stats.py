@@ -20,6 +20,7 @@ from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 
 from jaxml import stats
+from jaxml.stats.pairwise_sums import pairwise_sums_at
 
 SEEDS = st.integers(0, 10**6)
 ALTERNATIVES = st.sampled_from(["two-sided", "less", "greater"])
@@ -232,6 +233,26 @@ def test_a_large_pseudomedian_and_its_interval(seed, n, decimals, decades):
     )
 
 
+@pytest.mark.parametrize("decimals", [0, 2, 15])
+def test_pairwise_sums_over_several_rounds(decimals):
+    random = np.random.default_rng(0)
+    values = np.sort(random.standard_cauchy(3500).round(decimals))
+    sums = np.sort(np.add.outer(values, values)[np.triu_indices(len(values))])
+    for count in (2, 60):  # Many places join their margins, so the first round leaves much.
+        places = np.sort([0, *random.integers(len(sums), size=count), len(sums) - 1])
+        assert_allclose(pairwise_sums_at(values, places), sums[places], 1e-13, 1e-13)
+
+
+@pytest.mark.parametrize("k", [2, 3, 8, 25])
+def test_nemenyi_matches_the_studentized_range(k):
+    pairs = stats.nemenyi(np.random.default_rng(0).normal(size=(12, k)) + np.linspace(0, 2, k)).pairs
+    peer = scipy_stats.studentized_range.sf(abs(pairs["statistic"]) * 2**0.5, k, np.inf)
+    assert_allclose(pairs["pvalue"], peer, rtol=0, atol=1e-12)
+    far = stats.nemenyi([np.arange(k)] * 100).pairs.sort_values("pvalue").iloc[0]
+    assert far["pvalue"] == approx(far["unadjusted"] * k * (k - 1) / 2, rel=1e-6, abs=0)
+    assert stats.nemenyi(np.ones((3, k))).pvalue == 1
+
+
 @given(SEEDS, st.integers(3, 6), st.integers(3, 12))
 def test_friedman_matches_scipy_with_ties(seed, k, n):
     table = np.random.default_rng(seed).integers(0, 4, (n, k))
@@ -334,6 +355,9 @@ def test_results_show_themselves():
         (lambda: stats.binomial_test([0.2, 1], rate=0.5), "True or False"),
         (lambda: stats.mcnemar([0, 1], [0.2, 0.9], [0, 1]), "class labels"),
         (lambda: stats.mcnemar(["a", "b"], ["a", "a"], [0, 1]), "class labels"),
+        (lambda: stats.mcnemar([0, 1], [0, 1], [0, np.nan]), "b has a missing value"),
+        (lambda: stats.mcnemar([0, 1], [0], [0, 1]), "a has length 1"),
+        (lambda: stats.mcnemar([], [], []), "y is empty"),
         (lambda: stats.delong([1, 1, 1], [1, 2, 3]), "two classes"),
         (lambda: stats.delong([0, 1, 1], [1, 2, 3]), "at least 2 rows"),
         (lambda: stats.friedman([1, 2, 3]), "row per data set"),

@@ -1,7 +1,6 @@
 """Tests on which rows of one test set a classifier gets wrong."""
 
 from bisect import bisect_left
-from dataclasses import replace
 from functools import lru_cache
 from numbers import Real
 from typing import Any
@@ -10,13 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from jaxml.core.data import check_count, check_length, encode
+from jaxml.core.data import as_vector, check_count, check_length, encode
 from jaxml.stats.inputs import Units, as_scores, effective_count, rounding_of, tail_area
 from jaxml.stats.means import Estimate, mean_of, student
 from jaxml.stats.result import HypothesisTest, rejects
 
 FITTED_ONLY = "This is about the models as fitted. Other training rows could give another answer."
-_ACCURACY = "difference in accuracy a - b"
 
 
 def binomial_test(
@@ -128,16 +126,17 @@ def mcnemar(
     >>> mcnemar([1] * 6, [1] * 6, [0] * 6).pvalue
     0.03125
     """
-    wins = _is_right("a", y, a) - _is_right("b", y, b)
-    units = Units.of(len(wins), groups, sample_weight)
-    words: dict[str, Any] = {"quantity": _ACCURACY, "notes": (FITTED_ONLY,)}
-    if not units.are_plain:
-        numbers = student(mean_of(wins, units, rounding_of(wins)), level)
-        return _within_one(HypothesisTest(method=f"McNemar's test{units.description}", **words, **numbers))
-    only_a, only_b = (int(np.count_nonzero(wins[units.rows] == sign)) for sign in (1, -1))
-    lead, split, padded = only_a - only_b, only_a + only_b, units.count + 2
+    wins = _wins(y, a, b)
+    if groups is not None or sample_weight is not None:
+        units = Units.of(len(wins), groups, sample_weight)
+        if not units.are_plain:
+            numbers = student(mean_of(1.0 * wins, units, rounding_of(wins)), level)
+            return _on_accuracy(f"McNemar's test{units.description}", numbers)
+        wins = wins[units.rows]
+    only_a, only_b = (int(np.count_nonzero(wins == sign)) for sign in (1, -1))
+    lead, split, padded = only_a - only_b, only_a + only_b, len(wins) + 2
     error = float(np.sqrt(split + 1 - lead**2 / padded)) / padded
-    numbers = student(Estimate(lead / padded, error, np.inf), level) | {"effect": lead / units.count}
+    numbers = student(Estimate(lead / padded, error, np.inf), level) | {"effect": lead / len(wins)}
     if exact:
         statistic = min(only_a, only_b)
         numbers |= {
@@ -153,27 +152,38 @@ def mcnemar(
             "critical_value": float(special.chdtri(1, 1 - level)),
             "df": 1,
         }
-    words["notes"] = (f"Rows that only a gets right: {only_a:,}; only b: {only_b:,}.", FITTED_ONLY)
     method = "McNemar's exact test" if exact else "McNemar's chi-square test"
-    return _within_one(HypothesisTest(method=method, **words, **numbers))
+    return _on_accuracy(method, numbers, f"Rows that only a gets right: {only_a:,}; only b: {only_b:,}.")
 
 
-def _within_one(test: HypothesisTest) -> HypothesisTest:
-    return replace(test, low=max(test.low, -1.0), high=min(test.high, 1.0))
+def _on_accuracy(method: str, numbers: dict[str, Any], *notes: str) -> HypothesisTest:
+    numbers = numbers | {"low": max(numbers["low"], -1.0), "high": min(numbers["high"], 1.0)}
+    return HypothesisTest(
+        method=method, quantity="difference in accuracy a - b", notes=(*notes, FITTED_ONLY), **numbers
+    )
 
 
-def _is_right(name: str, y: Any, prediction: Any) -> np.ndarray:
-    (classes, truth), (given, codes) = encode("y", y), encode(name, prediction)
-    check_length(name, codes, len(truth))
+def _wins(y: Any, a: Any, b: Any) -> np.ndarray:
+    """Per row, 1 if only a is right, -1 if only b is, and otherwise 0."""
+    truth, kind = _labels_and_kind("y", y)
     if not len(truth):
         raise ValueError("y is empty: pass the labels of the test rows.")
-    kinds = [_kind(labels) for labels in (classes, given)]
-    if kinds[0] != kinds[1] or kinds[0] == "fractions":
-        raise ValueError(f"y holds {kinds[0]} and {name} holds {kinds[1]}: pass class labels for both.")
-    return 1.0 * (classes[truth] == given[codes])
+
+    def is_right(name: str, prediction: Any) -> np.ndarray:
+        labels, own_kind = _labels_and_kind(name, prediction)
+        check_length(name, labels, len(truth))
+        if own_kind != kind or kind == "fractions":
+            raise ValueError(f"y holds {kind} and {name} holds {own_kind}: pass class labels for both.")
+        return (labels == truth).view(np.int8)
+
+    return is_right("a", a) - is_right("b", b)
 
 
-def _kind(labels: np.ndarray) -> str:
-    if not pd.api.types.is_number(labels[:1].tolist()[0]):
-        return "text"
-    return "fractions" if (labels.astype(float) % 1).any() else "whole numbers"
+def _labels_and_kind(name: str, values: Any) -> tuple[np.ndarray, str]:
+    labels = as_vector(name, values)
+    if labels.dtype.kind in "biu" or not len(labels):  # These can hold no gap and no fraction.
+        return labels, "whole numbers"
+    classes = encode(name, values)[0]
+    if not pd.api.types.is_number(classes.item(0)):
+        return labels, "text"
+    return labels, "fractions" if (classes.astype(float) % 1).any() else "whole numbers"

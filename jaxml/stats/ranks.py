@@ -4,10 +4,10 @@
 The source is Demsar, "Statistical comparisons of classifiers over multiple data sets", JMLR 7 (2006).
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import lru_cache
-from itertools import permutations
+from itertools import combinations, permutations
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,6 @@ from jaxml.stats.signed_ranks import ranks_of
 
 MAX_EXACT = {2: 200, 3: 40, 4: 12, 5: 5}
 """For each number of models, the most data sets whose orders can be counted in a moment."""
-_FAR_TAIL = 1e-10
 
 
 def friedman(
@@ -50,7 +49,7 @@ def friedman(
     ranks, names = _ranks_and_names(scores, higher_is_better)
     post_hoc, (n, k) = _nemenyi(ranks, names, level), ranks.shape
     centred = ranks - (k + 1) / 2
-    between = float((centred.sum(axis=0) ** 2).sum())
+    between = float((np.einsum("dm->m", centred) ** 2).sum())
     total = float((centred**2).sum()) if tie_correction else n * k * (k**2 - 1) / 12
     scale = (k - 1) / total if total else 0.0
     df: Any = k - 1
@@ -105,25 +104,35 @@ def bonferroni_dunn(
     others = np.delete(np.arange(len(names)), names.index(control))
     q = -float(special.ndtri(tail_area(level) / len(others)))
     sides = np.full(len(others), names.index(control)), others
-    return _pairwise("Bonferroni-Dunn test with Holm's steps", ranks, names, sides, q, holm, level)
+    method = "Bonferroni-Dunn test with Holm's steps"
+    return _pairwise(method, ranks, names, sides, q, lambda z: holm(_two_tails(z)), level)
 
 
 def _nemenyi(ranks: np.ndarray, names: list[Any], level: float) -> RankTest:
     k = len(names)
 
-    def adjust(single: np.ndarray) -> np.ndarray:
-        # SciPy's tail is 1 - cdf, which has no digits left far out. There Bonferroni's bound is tight.
-        bound = single * k * (k - 1) / 2
-        tail = np.array([_range_tail(k, -float(special.ndtri(p / 2))) for p in single])
-        return np.where(bound < _FAR_TAIL, bound, tail)
+    def adjust(distances: np.ndarray) -> np.ndarray:
+        return np.array([_range_tail(k, z) for z in distances.tolist()])
 
-    q = _range_quantile(k, 2 * tail_area(level))
-    return _pairwise("Nemenyi's test", ranks, names, np.triu_indices(k, 1), q, adjust, level)
+    sides, q = np.array(list(combinations(range(k), 2))).T, _range_quantile(k, 2 * tail_area(level))
+    return _pairwise("Nemenyi's test", ranks, names, sides, q, adjust, level)
+
+
+def _two_tails(z: np.ndarray) -> np.ndarray:
+    return 2 * special.ndtr(-z)
 
 
 @lru_cache(maxsize=4096)
 def _range_tail(k: int, z: float) -> float:
-    return float(stats.studentized_range.sf(z * 2**0.5, k, np.inf))
+    """The chance that k normal values span more than ``z * sqrt(2)``, by a sum over where the highest lies.
+
+    SciPy's is 1 - cdf, which has no digits left far out, and it takes far longer.
+    """
+    highest = np.arange(-8, 8 + min(z, 40), 0.1)
+    below = special.ndtr(highest)
+    density = np.exp(-(highest**2) / 2) * below ** (k - 1)
+    any_far_below = -np.expm1(special.xlog1py(k - 1, -special.ndtr(highest - z * 2**0.5) / below))
+    return float((density * any_far_below).sum() / density.sum())
 
 
 @lru_cache(maxsize=256)
@@ -132,24 +141,33 @@ def _range_quantile(k: int, tail: float) -> float:
 
 
 def _pairwise(
-    method: str, ranks: np.ndarray, names: list[Any], sides: Any, q: float, adjust: Any, level: float
+    method: str,
+    ranks: np.ndarray,
+    names: list[Any],
+    sides: Any,
+    q: float,
+    adjust: Callable[[np.ndarray], np.ndarray],
+    level: float,
 ) -> RankTest:
-    (n, k), mean, index = ranks.shape, ranks.mean(axis=0), pd.Index(names, tupleize_cols=False)
+    """``adjust`` gives the p-values for the pairs' distances, in standard errors."""
+    (n, k), index = ranks.shape, pd.Index(names, tupleize_cols=False)
+    mean = np.einsum("dm->m", ranks) / n  # Several times as quick as a mean down so few columns.
     effect, error = mean[sides[0]] - mean[sides[1]], float(np.sqrt(k * (k + 1) / (6 * n)))
-    single = 2 * special.ndtr(-abs(effect) / error)
-    pvalues = adjust(single)
+    distances = abs(effect) / error
+    pvalues = adjust(distances)
     columns = {"a": index[sides[0]], "b": index[sides[1]], "effect": effect}
     columns |= {"low": effect - q * error, "high": effect + q * error, "statistic": effect / error}
+    columns |= {"unadjusted": _two_tails(distances), "pvalue": pvalues}
     return RankTest(
         method=method,
-        statistic=float(abs(effect).max() / error),
+        statistic=float(distances.max()),
         pvalue=float(pvalues.min()),
         critical_value=q,
         level=level,
         n_data_sets=n,
         mean_ranks=pd.Series(mean, index, name="mean rank"),
         critical_difference=q * error,
-        pairs=pd.DataFrame(columns | {"unadjusted": single, "pvalue": pvalues}),
+        pairs=pd.DataFrame(columns, copy=False),
     )
 
 

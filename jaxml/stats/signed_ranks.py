@@ -6,14 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from jaxml.core.compiling import EPS
 from jaxml.core.data import check_choice
 from jaxml.stats.inputs import ROUNDING, paired, tail_area
+from jaxml.stats.pairwise_sums import pairwise_sums_at
 from jaxml.stats.result import HypothesisTest
 
 _MAX_EXACT_BY_DEFAULT, _MAX_EXACT = 50, 1000
-_SAMPLE, _MARGIN = 2**12, 96
-"""The margin is three standard deviations of the median's position in such a sample."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -30,14 +28,18 @@ class SignedRankTest(HypothesisTest):
 
 def ranks_of(values: np.ndarray, rounding: np.ndarray) -> np.ndarray:
     """From 1 up, in each row. Neighbours within the ``rounding`` of either share their mean rank."""
-    order, ranks = np.argsort(values, kind="stable"), np.empty(values.shape)
-    ordered, slack = (np.take_along_axis(each, order, -1) for each in (values, rounding))
-    starts = np.ones(values.shape, bool)
-    starts[..., 1:] = np.diff(ordered) > np.maximum(slack[..., 1:], slack[..., :-1])
-    sizes = np.diff(first := np.flatnonzero(starts), append=starts.size)
-    shared = np.repeat(first % values.shape[-1] + (sizes + 1) / 2, sizes)
-    np.put_along_axis(ranks, order, shared.reshape(values.shape), -1)
-    return ranks
+    width, ranks = values.shape[-1], np.empty(values.size)
+    # The rows are laid end to end, as NumPy is slow along short ones.
+    order = (np.argsort(values).reshape(-1, width) + np.arange(0, values.size, width)[:, None]).ravel()
+    ordered, slack = values.take(order), rounding.take(order)
+    starts = np.append(True, np.diff(ordered) > np.maximum(slack[1:], slack[:-1]))
+    starts[::width] = True
+    places = np.tile(np.arange(1.0, width + 1), values.size // width)
+    if not starts.all():
+        sizes = np.diff(first := np.flatnonzero(starts), append=len(starts))
+        places = np.repeat(places[first] + (sizes - 1) / 2, sizes)
+    ranks[order] = places
+    return ranks.reshape(values.shape)
 
 
 def wilcoxon(
@@ -122,31 +124,6 @@ def _pseudomedian(differences: np.ndarray, tail: float, exact: bool) -> tuple[fl
     halves, n = np.sort(differences) / 2, len(differences)
     count, critical = n * (n + 1) // 2, _lower_tail(np.arange(1.0, n + 1), 0, tail, exact)[1]
     outer = 0 if np.isnan(critical) else int(critical)
-    places = [(count - 1) // 2, count // 2, outer, count - 1 - outer]
-    found = [_pairwise_sum_at(halves, place) for place in places]
-    low, high = (-np.inf, np.inf) if np.isnan(critical) else found[2:]
-    return (found[0] + found[1]) / 2, low, high
-
-
-def _pairwise_sum_at(ordered: np.ndarray, place: int) -> float:
-    """Of the n^2 / 2 sums, a sample of those in question brackets the place, until few are left."""
-    first, last = np.arange(len(ordered)), np.full(len(ordered), len(ordered))  # Each value's partners.
-    while True:
-        ends = np.cumsum(last - first)
-        size = min(count := int(ends[-1]), _SAMPLE)
-        picks = (np.arange(size) * (count / size)).astype(int)
-        rows = ends.searchsorted(picks, side="right")
-        sample, guess = np.sort(ordered[rows] + ordered[picks + (last - ends)[rows]]), place * size // count
-        if size == count:
-            return float(sample[place])
-        for pivot in sample.take([guess - _MARGIN, guess + _MARGIN], mode="clip"):
-            # With the slack, rounding cannot keep the pivot itself in question.
-            partner, slack = pivot - ordered, 4 * EPS * (abs(pivot) + abs(ordered))
-            below = ordered.searchsorted(partner - slack).clip(first, last)
-            if place < (below - first).sum():
-                last = below
-                break
-            up_to = ordered.searchsorted(partner + slack, side="right").clip(first, last)
-            if (place := place - int((up_to - first).sum())) < 0:
-                return float(pivot)
-            first = up_to
+    places = np.array([outer, (count - 1) // 2, count // 2, count - 1 - outer])
+    low, under, over, high = pairwise_sums_at(halves, places)
+    return (under + over) / 2, *((-np.inf, np.inf) if np.isnan(critical) else (low, high))
