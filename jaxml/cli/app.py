@@ -76,7 +76,7 @@ def report(
             axes=_axes(degrees, alphas),
             test_size=test_size,
             cv=folds,
-            metrics=parse("--metrics", metrics, str) if metrics else None,
+            metrics=parse("--metrics", metrics, str),
             seed=common.seed,
         )
     result.notes.extend(note for note in notes if note not in result.notes)
@@ -104,7 +104,7 @@ def sweep(
             data.y,
             defaults.default_grid(data) | _axes(degrees, alphas),
             cv=make_folds(data, folds, common.seed, repeats),
-            metrics=parse("--metrics", metrics, str) if metrics else defaults.default_metrics(data)[0],
+            metrics=parse("--metrics", metrics, str) or defaults.default_metrics(data)[0],
             **data.keywords,
         )
     summary = summaries.of_sweep(result) | summaries.of_model(result.best_model)
@@ -160,7 +160,7 @@ def compare(
     """Test whether one kind of model really beats another."""
     with _notes() as notes:
         data = common.dataset()
-        names = parse("--models", models.lower(), str) if models else lineup.usual_names(data)
+        names = parse("--models", models, str.lower) or lineup.usual_names(data)
         entrants = {name: lineup.entrant(name, data, common.seed) for name in names}
         if len(entrants) < 2:
             raise ValueError("--models needs at least two different names, such as linear,boosting.")
@@ -181,8 +181,8 @@ def compare(
 
 
 def _axes(degrees: str | None, alphas: str | None) -> dict[str, Any]:
-    given = {"degree": (degrees, int), "alpha": (alphas, float)}
-    return {key: parse(f"--{key}s", text, kind) for key, (text, kind) in given.items() if text}
+    axes = {"degree": parse("--degrees", degrees, int), "alpha": parse("--alphas", alphas, float)}
+    return {key: values for key, values in axes.items() if values}
 
 
 def _checked_output(page: Path, file: Path) -> Path:
@@ -221,9 +221,8 @@ def _print(common: Common, summary: dict[str, Any], lines: list[str]) -> None:
         typer.echo(json.dumps(summaries.plain(summary), indent=2, allow_nan=False))
     else:
         text = "\n".join(map(printable, "\n".join(lines).split("\n")))
-        typer.echo(
-            text.encode(encoding := sys.stdout.encoding or "utf-8", "backslashreplace").decode(encoding)
-        )
+        encoding = sys.stdout.encoding or "utf-8"
+        typer.echo(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def main() -> None:
@@ -235,8 +234,6 @@ def run() -> None:
     try:
         app()
     except (ValueError, OSError, MemoryError) as error:
-        typer.echo(
-            f"Error: {printable(str(error) or 'Out of memory: use fewer rows, columns or degrees.')}",
-            err=True,
-        )
+        message = str(error) or "Out of memory: use fewer rows, columns or degrees."
+        typer.echo(f"Error: {printable(message)}", err=True)
         sys.exit(NO_FIT if isinstance(error, jm.FitError | MemoryError) else BAD_INPUT)

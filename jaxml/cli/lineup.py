@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 import jaxml as jm
-from jaxml.core.data import check_data, unknown
+from jaxml.core.data import check_choice, check_data
 from jaxml.studies.compare import default_splits
 from jaxml.studies.report.dataset import Dataset
 from jaxml.studies.report.defaults import default_alphas, default_degrees, default_model
@@ -22,22 +22,20 @@ def usual_names(data: Dataset) -> list[str]:
 
 def entrant(name: str, data: Dataset, seed: int) -> tuple[Any, dict[str, Any]]:
     """A model and its grid. The test is corrected for every candidate, so the grids are coarse."""
-    if name not in NAMES:
-        raise unknown("model", name, NAMES)
+    check_choice("model", name, NAMES)
     if name in _DEGREES:
         alphas = default_alphas(data)
-        return default_model(data, degree=_DEGREES[name]), {
-            "alpha": np.geomspace(alphas[0] * 100, alphas[-1] / 10, 5)
-        }
+        grid = {"alpha": np.geomspace(alphas[0] * 100, alphas[-1] / 10, 5)}
+        return default_model(data, degree=_DEGREES[name]), grid
     if name == "baseline":
         return jm.Tabular(DummyClassifier() if data.classify else DummyRegressor()), {}
     from sklearn import ensemble
 
-    kind = ("HistGradientBoosting" if name == "boosting" else "RandomForest") + (
-        "Classifier" if data.classify else "Regressor"
-    )
-    settings = {"max_depth": 3} if name == "boosting" else {"min_samples_leaf": 3}
-    return jm.Tabular(getattr(ensemble, kind)(random_state=seed, **settings)), {}
+    if name == "boosting":
+        kinds = ensemble.HistGradientBoostingRegressor, ensemble.HistGradientBoostingClassifier
+        return jm.Tabular(kinds[data.classify](max_depth=3, random_state=seed)), {}
+    kinds = ensemble.RandomForestRegressor, ensemble.RandomForestClassifier
+    return jm.Tabular(kinds[data.classify](min_samples_leaf=3, random_state=seed)), {}
 
 
 def shared_splits(data: Dataset, count: int | None, seed: int) -> Any:

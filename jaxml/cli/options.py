@@ -91,8 +91,9 @@ def with_common(command: Callable[..., None]) -> Callable[..., None]:
     return call
 
 
-def parse(name: str, text: str, kind: type) -> list[Any]:
+def parse(name: str, text: str | None, kind: Callable[[str], Any]) -> list[Any] | None:
+    """A list option's entries, or None if it was not given."""
     try:
-        return [kind(part.strip()) for part in text.split(",")]
+        return [kind(part.strip()) for part in text.split(",")] if text else None
     except ValueError:
         raise ValueError(f"{name} takes numbers separated by commas, such as 1,2,3, not {text!r}.") from None

@@ -86,18 +86,10 @@ def make_band(
         replicates = without_optimism(estimate, replicates)
     masses = [np.ones(len(rows)) if weight is None else weight[rows] / weight.max() for rows in order.rows]
     negatives, positives = (mass.sum() ** 2 / (mass**2).sum() for mass in masses)
-    low, high = kind.ends(
-        _Evidence(
-            x,
-            estimate,
-            *intervals.percentile(replicates, intervals.widened(level, draws.n_units)),
-            np.nanmean(replicates, axis=0),
-            negatives,
-            positives,
-            masses[1].sum() / (masses[0].sum() + masses[1].sum()),
-            (1 - level) / 2,
-        )
-    )
+    prevalence = masses[1].sum() / (masses[0].sum() + masses[1].sum())
+    low, high = intervals.percentile(replicates, intervals.widened(level, draws.n_units))
+    mean, tail = np.nanmean(replicates, axis=0), (1 - level) / 2
+    low, high = kind.ends(_Evidence(x, estimate, low, high, mean, negatives, positives, prevalence, tail))
     low, high = np.clip(low, 0, estimate), np.clip(high, estimate, 1)
     covers = describe_cover(f"this fitted model's {kind.name}", unit)
     return Band(x, estimate, low, high, level, covers, int(np.isnan(replicates[:, 0]).sum()), notes)

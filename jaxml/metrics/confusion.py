@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxml.core.data import unknown
+from jaxml.core.data import check_choice
 from jaxml.metrics.inputs import position_of
 from jaxml.metrics.means import indicators
 from jaxml.metrics.registry import evaluate, known
@@ -90,8 +90,7 @@ def choose_positive(
     classes: tuple[Any, ...], average: Any, pos_label: Any, averages: tuple[str, ...]
 ) -> int | None:
     """The one class to score, or None if several are."""
-    if average not in (choices := ("auto", "binary", *averages, None)):
-        raise unknown("average", average, choices)
+    check_choice("average", average, ("auto", "binary", *averages, None))
     if average not in ("auto", "binary"):
         if pos_label is not None:
             raise ValueError(

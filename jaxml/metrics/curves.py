@@ -9,7 +9,7 @@ from jaxml.metrics import order
 from jaxml.metrics.bands import COST, PRECISION_RECALL, ROC, Band, Kind, make_band
 from jaxml.metrics.confusion import choose_positive
 from jaxml.metrics.curve_results import CostCurve, PrecisionRecallCurve, RocCurve
-from jaxml.metrics.inputs import OtherClass, Sample, check_sample
+from jaxml.metrics.inputs import OtherClass, check_sample
 from jaxml.metrics.means import check_costs
 from jaxml.metrics.order import Order, Tally, lower_envelope
 from jaxml.metrics.terms import ratio
@@ -25,8 +25,7 @@ class _Ranked:
         if len(sample.classes) > 2:
             positive = choose_positive(sample.classes, "binary", pos_label, ())
             sample = check_sample("score", y, sample.prediction[:, positive], weight, pos_label=pos_label)
-        self.sample: Sample = sample
-        live = True if sample.weight is None else sample.weight > 0
+        self.sample, live = sample, sample.live
         members = ((sample.y[:, 0] == 0) & live, (sample.y[:, 0] == 1) & live)
         if not (members[0].any() and members[1].any()):
             raise ValueError("y has one class among the rows with weight: thresholds need rows of both.")
@@ -37,11 +36,9 @@ class _Ranked:
         self.about = sample.classes[1], float(self.true[-1] / (self.true[-1] + self.false[-1]))
 
     def band(self, kind: Kind, n_resamples: int | None, level: float, groups: Any, seed: int) -> Band | None:
-        return (
-            None
-            if n_resamples is None
-            else make_band(kind, self.sample, self.order, n_resamples, level, groups, seed)
-        )
+        if n_resamples is None:
+            return None
+        return make_band(kind, self.sample, self.order, n_resamples, level, groups, seed)
 
 
 def roc_curve(

@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from jaxml.core.data import Data, unknown
+from jaxml.core.data import Data, check_choice
 from jaxml.core.protocol import Output
 from jaxml.core.warning_traps import held_back
 from jaxml.metrics.inputs import ZERO_AND_ONE, OtherClass
@@ -50,16 +50,17 @@ def custom(
     >>> custom(lambda y, p: abs(y - p).max(), higher_is_better=False, name="worst").name
     'worst'
     """
-    if reads not in get_args(Output):
-        raise unknown("value of reads", reads, get_args(Output))
+    check_choice("value of reads", reads, get_args(Output))
     term = Term(reads, function, per_row=False)
     return Metric(str(name or name_of(function)), term, higher_is_better)
 
 
 def name_of(function: Any) -> str:
-    return (
-        name_of(function.func) if isinstance(function, partial) else getattr(function, "__name__", "custom")
-    )
+    return getattr(_without_options(function), "__name__", "custom")
+
+
+def _without_options(function: Any) -> Any:
+    return _without_options(function.func) if isinstance(function, partial) else function
 
 
 def check_takes_weights(name: str, function: Callable[..., Any]) -> None:
@@ -83,10 +84,8 @@ def find(metric: Any, data: Data | None = None, *, chooses: bool = True) -> Metr
     if recipe := find_recipe(metric):
         return _built_in(recipe, classes)
     reads = _reads(metric, classes)
-    found = _with_labels(
-        custom(metric, higher_is_better=False, reads=ranked_output(classes) if reads == "score" else reads),
-        classes,
-    )
+    output = ranked_output(classes) if reads == "score" else reads
+    found = _with_labels(custom(metric, higher_is_better=False, reads=output), classes)
     direction = _direction_by_name(metric)
     if direction is None and data is not None:
         direction = _direction_by_trial(found.term, data)
@@ -141,8 +140,7 @@ def _with_labels(metric: Metric, classes: np.ndarray | None) -> Metric:
 
 
 def _from_scikit_learn(function: Any) -> bool:
-    inner = function.func if isinstance(function, partial) else function
-    return (getattr(inner, "__module__", None) or "").startswith("sklearn.")
+    return (getattr(_without_options(function), "__module__", None) or "").startswith("sklearn.")
 
 
 def _reads(function: Callable[..., Any], classes: np.ndarray | None) -> Output:

@@ -23,6 +23,11 @@ class Sample(NamedTuple):
     """None if all rows count alike."""
     classes: tuple[Any, ...] = ZERO_AND_ONE
 
+    @property
+    def live(self) -> np.ndarray:
+        """Which rows have weight."""
+        return np.ones(len(self.y), bool) if self.weight is None else self.weight > 0
+
 
 class OtherClass:
     """Stands for all but the positive class, where those are several or none occurs."""
@@ -55,9 +60,8 @@ def check_sample(
         if len(others) > 1:
             position_of(pos_label, classes or found)
         y = _renumber(y, [int(label == pos_label) for label in found])
-        return Sample(
-            y[:, None], prediction, weight, (others[0] if len(others) == 1 else OtherClass(), pos_label)
-        )
+        negative = others[0] if len(others) == 1 else OtherClass()
+        return Sample(y[:, None], prediction, weight, (negative, pos_label))
     if len(found) > max(prediction.shape[1], 2):
         y, found = _drop_weightless(y, found, weight)
     classes = _classes_of_columns(found, classes, max(prediction.shape[1], 2), reads)
@@ -180,10 +184,8 @@ def _label_sample(
     check_length("prediction", codes, len(y))
     if _kind(found) != _kind(guessed) and not set(found) & set(guessed) - set(ZERO_AND_ONE):
         raise ValueError(f"y holds {_kind(found)} but prediction holds {_kind(guessed)}: pass labels.")
-    (y, found), (codes, guessed) = (
-        _drop_weightless(y, found, weight),
-        _drop_weightless(codes, guessed, weight),
-    )
+    y, found = _drop_weightless(y, found, weight)
+    codes, guessed = _drop_weightless(codes, guessed, weight)
     if classes is None:
         classes = tuple(sorted({*found, *guessed}))
         if len(classes) == 1 and pos_label is not None and pos_label != classes[0]:

@@ -84,9 +84,8 @@ class Tally:
     def __init__(self, order: Order, mass: np.ndarray | None) -> None:
         self.order = order
         if mass is not None and mass.dtype.kind == "f" and not 1e-50 < mass.max() < 1e50:
-            mass = np.ldexp(
-                mass, -np.frexp(mass.max())[1]
-            )  # The mass of pairs would leave the floats' range.
+            # The mass of pairs would leave the floats' range.
+            mass = np.ldexp(mass, -np.frexp(mass.max())[1])
         self._mass = None if mass is None else [mass.take(rows, axis=-1) for rows in order.rows]
         self._running: dict[int, np.ndarray] = {}
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxml.core.data import unknown
+from jaxml.core.data import check_choice
 from jaxml.core.protocol import Output
 from jaxml.metrics import order
 from jaxml.metrics.confusion import choose_positive
@@ -80,8 +80,7 @@ def _ranking_metric(
     labels: Any,
     multi_class: str = "ovr",
 ) -> Metric:
-    if multi_class not in ("ovr", "ovo"):
-        raise unknown("value of multi_class", multi_class, ("ovr", "ovo"))
+    check_choice("value of multi_class", multi_class, ("ovr", "ovo"))
     positive = choose_positive(classes, average, pos_label, ("macro", "weighted", "micro"))
     pairwise = multi_class == "ovo" and len(classes) > 2
     if pairwise and (positive is not None or average in ("micro", None)):
@@ -159,9 +158,8 @@ def average_precision(
     >>> average_precision([1, 0, 0, 0], [0.3, 0.3, 0.3, 0.3])
     0.25
     """
-    return evaluate(
-        "average_precision", y, prediction, sample_weight, average=average, pos_label=pos_label, labels=labels
-    )
+    options = {"average": average, "pos_label": pos_label, "labels": labels}
+    return evaluate("average_precision", y, prediction, sample_weight, **options)
 
 
 @known("score", partial(_ranking_metric, order.break_even, True), is_share=True)
@@ -178,9 +176,8 @@ def break_even_point(
 
     Rows that tie at that point are each flagged in part.
     """
-    return evaluate(
-        "break_even_point", y, prediction, sample_weight, average=average, pos_label=pos_label, labels=labels
-    )
+    options = {"average": average, "pos_label": pos_label, "labels": labels}
+    return evaluate("break_even_point", y, prediction, sample_weight, **options)
 
 
 @known("score", partial(_ranking_metric, order.area_under_envelope, False), is_share=True)
@@ -194,12 +191,5 @@ def expected_total_cost(
     labels: Any = None,
 ) -> Any:
     """The area under ``cost_curve``: 0 for a perfect order, and 0.25 for none. Options as for ``roc_auc``."""
-    return evaluate(
-        "expected_total_cost",
-        y,
-        prediction,
-        sample_weight,
-        average=average,
-        pos_label=pos_label,
-        labels=labels,
-    )
+    options = {"average": average, "pos_label": pos_label, "labels": labels}
+    return evaluate("expected_total_cost", y, prediction, sample_weight, **options)

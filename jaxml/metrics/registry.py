@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from jaxml.core.data import unknown
+from jaxml.core.data import check_choice
 from jaxml.core.protocol import Output
 from jaxml.metrics.inputs import Sample, check_sample, plain_sample
 from jaxml.metrics.terms import Metric, apply_to_rows, mean_and_variance, term_mean
@@ -31,10 +31,10 @@ class Recipe:
     options: dict[str, Any] = field(default_factory=dict)
 
     def with_options(self, options: dict[str, Any]) -> "Recipe":
-        for key in options.keys() - self.options.keys():
+        for key in options:
             if not self.options:
                 raise ValueError(f"{self.name} has no options, but got {key}=: leave it out.")
-            raise unknown(f"option of {self.name}", key, self.options)
+            check_choice(f"option of {self.name}", key, self.options)
         return replace(self, options=self.options | options)
 
     def check_one_number(self) -> None:
@@ -72,12 +72,15 @@ def known(
             name, function, reads, build, is_share, dict.fromkeys(required) | options
         )
         for average in averages:
-            RECIPES[f"{name}_{average}"] = replace(
-                recipe.with_options({"average": average}), name=f"{name}_{average}"
-            )
+            averaged = replace(recipe.with_options({"average": average}), name=f"{name}_{average}")
+            RECIPES[averaged.name] = averaged
         return function
 
     return register
+
+
+def recipe_named(name: str) -> Recipe:
+    return RECIPES[check_choice("metric", name, RECIPES)]
 
 
 def find_recipe(metric: Any) -> Recipe | None:
@@ -90,9 +93,7 @@ def find_recipe(metric: Any) -> Recipe | None:
         recipe = find_recipe(metric.func)
         return recipe and recipe.with_options(metric.keywords)
     if isinstance(metric, str):
-        if metric not in RECIPES:
-            raise unknown("metric", metric, RECIPES)
-        return RECIPES[metric]
+        return recipe_named(metric)
     if not callable(metric):
         raise TypeError(f"A metric is a name, such as 'mse', or a function(y, prediction), not {metric!r}.")
     recipe = RECIPES.get(getattr(metric, "__name__", ""))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,17 +25,14 @@ _FEW_UNITS, _FEW_IN_TAIL = 10, 4
 _MANY_UNDEFINED = 0.05
 
 
+@dataclass(eq=False)
 class Statistic:
     """``function`` takes counts with the axes (resample, unit), and gives NaN where it is undefined."""
 
-    def __init__(
-        self,
-        draws: Draws,
-        n_rows: int,
-        function: Callable[[np.ndarray], np.ndarray],
-        thread_safe: bool = True,
-    ) -> None:
-        self.draws, self.n_rows, self.function, self.thread_safe = draws, n_rows, function, thread_safe
+    draws: Draws
+    n_rows: int
+    function: Callable[[np.ndarray], np.ndarray]
+    thread_safe: bool = True
 
     def influence(self) -> np.ndarray:
         """Of each unit, or of each of some random parts."""
@@ -47,12 +45,10 @@ class Statistic:
         return jackknife_influence(self._map(of_block, range(0, len(numbers), size), len(numbers)))
 
     def __sub__(self, other: "Statistic") -> "Statistic":
-        return Statistic(
-            self.draws,
-            self.n_rows,
-            lambda counts: self.function(counts) - other.function(counts),
-            self.thread_safe,
-        )
+        def difference(counts: np.ndarray) -> np.ndarray:
+            return self.function(counts) - other.function(counts)
+
+        return Statistic(self.draws, self.n_rows, difference, self.thread_safe)
 
     def replicates(self, n_resamples: int) -> np.ndarray:
         size, batch = max(_BLOCK_CELLS // self.n_rows, 1), self.draws.batch
@@ -153,11 +149,9 @@ def of_built_in(metric: Metric, sample: Sample, draws: Draws) -> Statistic:
     def one_by_one(counts: np.ndarray) -> np.ndarray:
         masses = row_masses(draws, counts, weight)
         scores = metric.score(np.array([term_mean(term, y, prediction, 1.0 * mass) for mass in masses]), None)
-        return (
-            scores
-            if metric.needs_class is None
-            else np.where(masses @ (y[:, 0] == metric.needs_class), scores, np.nan)
-        )
+        if metric.needs_class is None:
+            return scores
+        return np.where(masses @ (y[:, 0] == metric.needs_class), scores, np.nan)
 
     return Statistic(draws, len(y), one_by_one)
 
@@ -183,9 +177,9 @@ def _of_sums(metric: Metric, sample: Sample, draws: Draws) -> OfSums:
             variance[variance <= _ROUNDING * more[1]] = 0
         with np.errstate(invalid="ignore"):
             scores = metric.score(mean, variance)
-        return (
-            scores if metric.needs_class is None else np.where(more[-1][..., 0] > _ROUNDING, scores, np.nan)
-        )
+        if metric.needs_class is None:
+            return scores
+        return np.where(more[-1][..., 0] > _ROUNDING, scores, np.nan)
 
     return OfSums(draws, draws.by_unit(table), finish)
 

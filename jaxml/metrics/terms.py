@@ -56,6 +56,11 @@ class Metric:
         """Whether it judges the order of the rows' scores."""
         return not self.term.per_row and (self.needs_spread or self.term.reads == "score")
 
+    @property
+    def is_plain_mean(self) -> bool:
+        """Whether it is the mean of one value per row, and nothing more."""
+        return self.term.per_row and self.finish is None
+
     def score(self, mean: Any, variance: Any) -> Any:
         """From the term's mean per column, along the last axis. Several targets count equally."""
         scores = mean if self.finish is None else self.finish(mean, variance)
@@ -154,9 +159,9 @@ def term_sum(term: Term, y: Any, prediction: Any, weight: Any) -> Any:
         values = np.asarray(term.function(y[rows], prediction[rows]))
         # Not BLAS products, whose threads would go on spinning and slow the next kernel.
         part = np.einsum("rc->c", values) if weight is None else np.einsum("rc,r->c", values, weight[rows])
-        total = total + (
-            _masked_sum(values, weight[rows]) if weight is not None and np.isnan(part).any() else part
-        )
+        if weight is not None and np.isnan(part).any():
+            part = _masked_sum(values, weight[rows])
+        total = total + part
     return total
 
 

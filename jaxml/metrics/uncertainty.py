@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jaxml.core import intervals
-from jaxml.core.data import check_count, check_length, check_weights, unknown
+from jaxml.core.data import check_choice, check_count, check_length, check_weights
 from jaxml.core.draws import Draws
 from jaxml.core.warning_traps import held_back
 from jaxml.metrics.confusion import precision, recall
@@ -28,7 +28,6 @@ from jaxml.metrics.resampled import (
 )
 from jaxml.metrics.terms import Metric
 
-_METHODS = ("auto", "bca", "percentile", "basic")
 _ROUNDING = 1e-12
 
 
@@ -65,8 +64,7 @@ def interval(
     (True, 0.1)
     """
     level, n_resamples = intervals.check_level(level), check_count("n_resamples", n_resamples, 2)
-    if method not in _METHODS:
-        raise unknown("method", method, _METHODS)
+    check_choice("method", method, ("auto", "bca", "percentile", "basic"))
     predictions, recipe = [prediction] if baseline is None else [prediction, baseline], find_recipe(metric)
     if recipe:
         models = _of_built_in(recipe, y, predictions, sample_weight, groups, seed)
@@ -123,30 +121,20 @@ def _ends(
     by_row: bool,
 ) -> tuple[str, Any]:
     """The method that is used, and its interval. The automatic choices are those that calibrate best."""
-    metric, n_units = models.metric, models.statistics[0].draws.n_units
+    metric, n_units, is_single = models.metric, models.statistics[0].draws.n_units, len(models.values) == 1
     is_plain_share = by_row and metric and metric.source.is_share and _has_equal_weights(models.sample)
-    if (
-        method == "auto"
-        and is_plain_share
-        and len(models.values) == 1
-        and (trials := _trials(metric, models.sample)) is not None
-    ):
+    trials = _trials(metric, models.sample) if is_plain_share and is_single else None
+    if method == "auto" and trials is not None:
         return "wilson", intervals.wilson(estimate, trials, level)
     # A plain row's part in a share of pairs is bounded, so it has no heavy tail to allow for.
     level = intervals.widened(level, n_units, None if is_plain_share and metric.ranks else influence)
     if method == "auto" and metric and metric.source.function is expected_total_cost:
-        each = (
-            [replicates]
-            if len(models.values) == 1
-            else [part.replicates(len(replicates)) for part in models.statistics]
-        )
+        each = [replicates] if is_single else [part.replicates(len(replicates)) for part in models.statistics]
         low, high = intervals.percentile(reduce(sub, map(without_optimism, models.values, each)), level)
         return "percentile, less the best thresholds' optimism", (min(low, estimate), max(high, estimate))
     if method == "auto":
         # An average over classes is biased where some are rare, which BCa corrects.
-        counts_rows = (
-            is_plain_share and not metric.ranks and (metric.finish is None or metric.needs_class is not None)
-        )
+        counts_rows = is_plain_share and (metric.is_plain_mean or _is_of_one_class(metric))
         method = "percentile" if counts_rows else "bca"
     if method == "bca":
         return method, intervals.bca(estimate, replicates, influence, level)
@@ -157,19 +145,21 @@ def _ends(
 
 def _trials(metric: Metric, sample: Sample) -> int | None:
     """How many rows the metric is a plain proportion of, if it is one."""
-    live = np.ones(len(sample.y), bool) if sample.weight is None else sample.weight > 0
-    if metric.term.per_row and metric.finish is None:
-        return int(live.sum())
+    if metric.is_plain_mean:
+        return int(sample.live.sum())
     column = {precision: sample.prediction, recall: sample.y}.get(metric.source.function)
-    return (
-        None
-        if column is None or metric.needs_class is None
-        else int((column[live] == metric.needs_class).sum())
-    )
+    if column is None or metric.needs_class is None:
+        return None
+    return int((column[sample.live] == metric.needs_class).sum())
+
+
+def _is_of_one_class(metric: Metric) -> bool:
+    """Whether it is an F score of one positive class."""
+    return metric.term.per_row and metric.needs_class is not None
 
 
 def _has_equal_weights(sample: Sample) -> bool:
-    return sample.weight is None or np.ptp(sample.weight[sample.weight > 0]) == 0
+    return sample.weight is None or np.ptp(sample.weight[sample.live]) == 0
 
 
 def _of_built_in(
@@ -214,13 +204,13 @@ def _of_own(metric: Any, y: Any, predictions: list[Any], weight: Any, groups: An
 
 def _count_telling_units(metric: Metric, sample: Sample, draws: Draws) -> int:
     """How many units a share rests on: all for accuracy, or else the fewest that have some class."""
-    if metric.term.per_row and metric.finish is None:
+    if metric.is_plain_mean:
         return draws.n_units
-    live, n_classes = slice(None) if sample.weight is None else sample.weight > 0, len(sample.classes)
+    live, n_classes = sample.live, len(sample.classes)
     unit = np.arange(len(sample.y)) if draws.unit is None else draws.unit
     sides = [sample.y, sample.prediction] if metric.term.per_row else [sample.y]
     pairs = [pd.unique(unit[live] * n_classes + side[live, 0].astype(int)) for side in sides]
     counts = np.array([np.bincount(each % n_classes, minlength=n_classes) for each in pairs])
-    if metric.term.per_row and metric.needs_class is not None:
+    if _is_of_one_class(metric):
         counts = counts[:, metric.needs_class]
     return int(counts[counts > 0].min(initial=draws.n_units))

@@ -1,5 +1,6 @@
 """What all plots share."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -94,6 +95,10 @@ def plain_ticks(axis: Any) -> None:
 
 def label_of(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else getattr(value, "__name__", str(value))
+
+
+def settings_label(params: Mapping[Any, Any] | pd.Series, separator: str = ", ") -> str:
+    return separator.join(f"{key}={label_of(value)}" for key, value in params.items())
 
 
 def literal(text: str) -> str:

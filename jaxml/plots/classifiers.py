@@ -51,14 +51,8 @@ def heat_map(table: pd.DataFrame, ax: Any) -> Any:
     ax.set(xlabel="predicted", ylabel="true")
     for (row, column), count in np.ndenumerate(counts) if len(table) <= _MAX_WRITTEN else ():
         text = f"{count:,.0f}" if count % 1 == 0 or count >= 1000 else f"{count:.3g}"
-        ax.text(
-            column,
-            row,
-            text,
-            ha="center",
-            va="center",
-            color="white" if shares[row, column] > 0.6 else "black",
-        )
+        colour = "white" if shares[row, column] > 0.6 else "black"
+        ax.text(column, row, text, ha="center", va="center", color=colour)
     return legible(ax)
 
 
@@ -67,13 +61,5 @@ def precision_against_recall(parts: pd.DataFrame, averages: pd.DataFrame, ax: An
     ax = new_axes(ax)
     ax.plot(parts["recall"], parts["precision"], "o", alpha=0.6, label="each")
     for (name, row), marker in zip(averages.iterrows(), "Ds", strict=True):
-        ax.plot(
-            row["recall"],
-            row["precision"],
-            marker,
-            color="black",
-            markerfacecolor="none",
-            markersize=8,
-            label=name,
-        )
+        ax.plot(row["recall"], row["precision"], marker, color="black", mfc="none", markersize=8, label=name)
     return finish(ax, "recall", "precision")

@@ -56,16 +56,8 @@ def errors_by_size(
     ax.plot(curve["rows"], curve["validation"], label="validation", **TEST)
     ax.plot(curve["rows"], curve["train"], label="training", **TRAIN)
     if np.isfinite(doubled[0]):
-        rows = [last["rows"], 2 * last["rows"]]
-        ax.plot(
-            rows,
-            [last["validation"], doubled[0]],
-            "o:",
-            color=RED,
-            mfc="white",
-            markevery=[1],
-            label="extrapolated",
-        )
+        rows, scores = [last["rows"], 2 * last["rows"]], [last["validation"], doubled[0]]
+        ax.plot(rows, scores, "o:", color=RED, mfc="white", markevery=[1], label="extrapolated")
         ax.vlines(rows[1], *doubled[1:], color=RED, linewidth=1)
     ax.axhline(
         reachable[0], color="0.3", linewidth=1, label=literal(fill(f"reachable ({reachable[1]})", _LINE))

@@ -5,7 +5,17 @@ from typing import Any
 
 import pandas as pd
 
-from jaxml.plots.axes import BLUE, RED, finish, label_of, literal, name_sides, new_axes, place, plain_ticks
+from jaxml.plots.axes import (
+    BLUE,
+    RED,
+    finish,
+    literal,
+    name_sides,
+    new_axes,
+    place,
+    plain_ticks,
+    settings_label,
+)
 
 _MAX_LINES, _MAX_NAMED_KEYS = 10, 2
 _TRAIN_STYLE: dict[str, Any] = {"linestyle": "--", "linewidth": 1.0, "alpha": 0.7}
@@ -32,33 +42,19 @@ def score_curves(
     others = [key for key in keys if key != x]
     names = pd.Series("test", table.index)
     if others:
-        names = (
-            table[others]
-            .astype(object)
-            .apply(lambda row: ", ".join(f"{k}={label_of(v)}" for k, v in row.items()), axis=1)
-        )
+        names = table[others].astype(object).apply(settings_label, axis=1)
     marked = [row for row in marks.values() if row is not None]
     lines = list(dict.fromkeys(names))
     # With many lines, colours no longer tell them apart: only those through a marked point keep one.
     coloured = lines if len(lines) <= _MAX_LINES else list(dict.fromkeys(names[marked]))
-    for name, rows in (
-        position.sort_values(kind="stable").groupby(names, sort=False) if len(lines) > len(coloured) else ()
-    ):
+    for name, rows in position.sort_values(kind="stable").groupby(names, sort=False):
         if name not in coloured:
-            ax.plot(
-                rows, test[rows.index], color="0.8", linewidth=0.7, marker="." if len(rows) == 1 else None
-            )
+            marker = "." if len(rows) == 1 else None
+            ax.plot(rows, test[rows.index], color="0.8", linewidth=0.7, marker=marker)
     for number, name in enumerate(coloured):
         rows, colour = position[names == name].sort_values(kind="stable"), f"C{number}"
-        mean, spread = test[rows.index], error[rows.index]
-        ax.plot(
-            rows,
-            mean,
-            color=colour,
-            label=literal(name),
-            marker="o" if len(rows) < 12 else None,
-            markersize=4,
-        )
+        mean, spread, marker = test[rows.index], error[rows.index], "o" if len(rows) < 12 else None
+        ax.plot(rows, mean, color=colour, label=literal(name), marker=marker, markersize=4)
         ax.fill_between(rows, mean - spread, mean + spread, color=colour, alpha=0.15, linewidth=0)
         if train is not None:
             ax.plot(rows, train[rows.index], color=colour, **_TRAIN_STYLE)
@@ -68,7 +64,7 @@ def score_curves(
         if row is not None:
             size = 13 if marker == "*" else 6
             if marker == "*" and len(keys) <= _MAX_NAMED_KEYS:
-                label += literal(f": {', '.join(f'{key}={label_of(table[key][row])}' for key in keys)}")
+                label += literal(": " + settings_label({key: table[key][row] for key in keys}))
             ax.plot(position[row], test[row], marker, color="black", markersize=size, label=label, zorder=3)
     if test.min() > 0 and test.max() > 5 * test.min():
         ax.set_yscale("log")

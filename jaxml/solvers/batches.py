@@ -22,7 +22,7 @@ _ROUNDS = 18
 class Batches:
     """An epoch's batches: as few as hold the rows, and equal in size to within one row."""
 
-    def __init__(self, solver: str, problem: Problem, batch_size: int | None, seed: Any) -> None:
+    def __init__(self, problem: Problem, batch_size: int | None, seed: Any) -> None:
         self.problem, self.seed = problem, seed
         self.count: Any = 1
         self.rows: RowLoss | None = None
@@ -31,7 +31,7 @@ class Batches:
         rows = problem.objective
         if not (isinstance(rows, RowLoss) and rows.arrays):
             raise TypeError(
-                f"{solver} draws batches of rows, which this objective does not show. "
+                f"{problem.solver} draws batches of rows, which this objective does not show. "
                 "Pass RowLoss(loss, X, y) or LeastSquares(residuals, X, y), or use gradient_descent."
             )
         n_rows = len(rows.arrays[0])
@@ -50,9 +50,7 @@ class Batches:
         """
         problem, rows = self.problem, self.rows
         if rows is None:
-            return update(
-                carried, lambda params: problem.cast(problem.objective(params)) / problem.mass, epoch
-            )
+            return update(carried, lambda p: problem.cast(problem.objective(p)) / problem.mass, epoch)
         order = gather(self.live, shuffle(len(self.live), self.n_live, self.seed, epoch))
         least, extra = jnp.divmod(self.n_live, self.count)
 

@@ -23,11 +23,11 @@ def differentiable(problem: Problem, x: Any, is_minimum: Any) -> Any:
     if isinstance(smooth, RowLoss):
         smooth = smooth.with_harmless_rows(problem.unravel(x))
     traced = jax.make_jaxpr(lambda x: problem.cast(smooth(problem.unravel(x))))(x)
+    jaxpr = traced.jaxpr  # Without the constants, which the program must only get as inputs.
 
     def program(inputs: list[Any], x: Any) -> Any:
         return jax.core.eval_jaxpr(jaxpr, inputs, x)[0]
 
-    jaxpr = traced.jaxpr
     return _minimum(program, x, is_minimum, problem.l1, list(traced.consts))
 
 

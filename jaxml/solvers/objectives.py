@@ -140,7 +140,7 @@ class Problem:
                 raise TypeError(f"{solver} needs a smooth objective, but this has an L1 part: use proximal.")
             self.l1 += _per_entry(objective.strength, init)
             objective = objective.smooth
-        self.objective = objective
+        self.solver, self.objective = solver, objective
         self.mass = self.cast(objective.mass if isinstance(objective, RowLoss) else 1)
 
     def cast(self, value: Any) -> Any:

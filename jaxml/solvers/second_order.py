@@ -9,7 +9,7 @@ from jax.scipy.linalg import cho_solve
 
 from jaxml.core.status import Status
 from jaxml.solvers.loop import Method, Step, choose, solver, tolerance
-from jaxml.solvers.objectives import Point, Problem
+from jaxml.solvers.objectives import Objective, Point, Problem
 from jaxml.solvers.optimality import is_progress, relative_step
 from jaxml.solvers.registry import named
 
@@ -23,7 +23,7 @@ class _State(NamedTuple):
 @named("smooth")
 @solver
 def newton(
-    objective: Callable[[Any], Any],
+    objective: Objective,
     init: Any,
     *,
     max_iter: Any = 200,
@@ -45,7 +45,6 @@ def newton(
     """
     problem = Problem("newton", objective, init)
     start, limits = problem.start, jnp.finfo(problem.start.dtype)
-
     tol = tolerance(tol, start)
 
     def evaluate(x: Any) -> Point:

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
-from jaxml.core.data import unknown
+from jaxml.core.data import check_choice
 from jaxml.core.protocol import Fit
 from jaxml.solvers.batches import Batches
 from jaxml.solvers.descent import arrive, backtrack, first_walk, rescale
@@ -54,11 +54,11 @@ def sgd(
     """
     check_not_negative(learning_rate=learning_rate)
     problem = Problem("sgd", objective, init)
-    batches = Batches("sgd", problem, batch_size, seed)
+    batches = Batches(problem, batch_size, seed)
     if callable(learning_rate):
         raise TypeError("learning_rate must be a number: pass an Optax schedule as schedule=.")
-    if not callable(schedule) and schedule not in SCHEDULES:
-        raise unknown("schedule", schedule, SCHEDULES)
+    if not callable(schedule):
+        check_choice("schedule", schedule, SCHEDULES)
     if learning_rate is None and not callable(schedule):
         if schedule != "constant":
             raise ValueError(f"The schedule {schedule!r} needs a learning_rate to start from.")
@@ -120,9 +120,7 @@ def optax_solver(
         return optax.apply_updates(params, updates), state, line_search_passes(state)
 
     state = optimizer.init(problem.unravel(problem.start))
-    return _by_epochs(
-        problem, Batches("from_optax", problem, batch_size, seed), descend, state, max_iter, tol
-    )
+    return _by_epochs(problem, Batches(problem, batch_size, seed), descend, state, max_iter, tol)
 
 
 def line_search_passes(state: Any) -> Any:

@@ -5,9 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from jaxml.core.display import Shown
 from jaxml.plots.ranks import critical_difference
-from jaxml.stats.result import p_text, percent, rejects
+from jaxml.stats.result import Tested, p_text, percent, rejects
 
 _MAX_SHOWN = 30
 
@@ -23,7 +22,7 @@ def conclusion_on(pvalue: float, level: float, wins: list[tuple[Any, Any]]) -> s
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class RankTest(Shown):
+class RankTest(Tested):
     """Whether any models differ in mean rank, and which.
 
     Attributes:
@@ -54,10 +53,6 @@ class RankTest(Shown):
     effect = property(lambda self: self._widest("effect"))
     low = property(lambda self: self._widest("low"))
     high = property(lambda self: self._widest("high"))
-
-    @property
-    def significant(self) -> bool:
-        return bool(rejects(self.pvalue, self.level))
 
     @property
     def significant_pairs(self) -> list[tuple[Any, Any]]:
@@ -93,6 +88,3 @@ class RankTest(Shown):
 
     def _layout(self) -> dict[str, Any]:
         return super()._layout() | {"index": False, "max_rows": _MAX_SHOWN}
-
-    def _footnotes(self) -> list[str]:
-        return list(self.notes)

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from jaxml.core.data import as_numbers, check_choice, column_names, unknown
+from jaxml.core.data import as_numbers, check_choice, column_names
 from jaxml.stats.inputs import ROUNDING, tail_area
 from jaxml.stats.multiple import holm
 from jaxml.stats.rank_result import RankTest
@@ -99,11 +99,10 @@ def bonferroni_dunn(
     as safe and never larger.
     """
     ranks, names = _ranks_and_names(scores, higher_is_better)
-    if control not in names:
-        raise unknown("model", control, names)
-    others = np.delete(np.arange(len(names)), names.index(control))
+    place = names.index(check_choice("model", control, names))
+    others = np.delete(np.arange(len(names)), place)
     q = -float(special.ndtri(tail_area(level) / len(others)))
-    sides = np.full(len(others), names.index(control)), others
+    sides = np.full(len(others), place), others
     method = "Bonferroni-Dunn test with Holm's steps"
     return _pairwise(method, ranks, names, sides, q, lambda z: holm(_two_tails(z)), level)
 

@@ -27,8 +27,23 @@ def rejects(pvalue: Any, level: float) -> Any:
     return pvalue <= round(1 - level, 15)
 
 
+class Tested(Shown):
+    """What the results of all tests share."""
+
+    pvalue: float
+    level: float
+    notes: tuple[str, ...]
+
+    @property
+    def significant(self) -> bool:
+        return bool(rejects(self.pvalue, self.level))
+
+    def _footnotes(self) -> list[str]:
+        return list(self.notes)
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class HypothesisTest(Shown):
+class HypothesisTest(Tested):
     """A test of whether ``quantity`` equals ``null``.
 
     Attributes:
@@ -56,10 +71,6 @@ class HypothesisTest(Shown):
     df: float | tuple[float, float] | None = None
     zero_variance: bool = False
     notes: tuple[str, ...] = ()
-
-    @property
-    def significant(self) -> bool:
-        return bool(rejects(self.pvalue, self.level))
 
     @property
     def conclusion(self) -> str:
@@ -100,6 +111,3 @@ class HypothesisTest(Shown):
 
     def _shown_table(self) -> pd.DataFrame:
         return self.to_frame()
-
-    def _footnotes(self) -> list[str]:
-        return list(self.notes)

@@ -28,6 +28,7 @@ from jaxml.storage.kinds import take_apart
 _ATOMS = type(None), bool, int, float, complex, str, bytes
 _CHUNK_BYTES = 2**24
 _LOGGING = "append", "add", "extend", "write"
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 
 
 def digest(value: Any) -> str:
@@ -102,14 +103,8 @@ def _parts(value: Any) -> Any:
         return type(value), re.sub("0x[0-9a-fA-F]+", "", repr(value)), getattr(value, "__dict__", None)
     if isinstance(reduced, str):
         return type(value), reduced
-    return [
-        without_cached(value, part)
-        if type(part) is dict
-        else list(part)
-        if isinstance(part, Iterator)
-        else part
-        for part in reduced
-    ]
+    parts = (list(part) if isinstance(part, Iterator) else part for part in reduced)
+    return [without_cached(value, part) if type(part) is dict else part for part in parts]
 
 
 def _of_function(function: FunctionType) -> list[Any]:
@@ -168,6 +163,3 @@ def _is_library(module: str) -> bool:
     file = getattr(sys.modules.get(top), "__file__", None) or ""
     installed = "site-packages" in file or "dist-packages" in file or file.startswith(_STANDARD_LIBRARY)
     return top != "__main__" and (installed or top in ("jaxml", *sys.builtin_module_names))
-
-
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib")

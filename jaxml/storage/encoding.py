@@ -3,7 +3,7 @@
 import copyreg
 import math
 from enum import Enum
-from types import MethodType
+from types import MethodType, NoneType
 from typing import Any, NoReturn
 
 import jax
@@ -47,11 +47,7 @@ class Encoder:
         """It holds each value too, so that no other takes its id."""
 
     def encode(self, value: Any) -> Any:
-        if (
-            value is None
-            or type(value) in (bool, int, str)
-            or (type(value) is float and math.isfinite(value))
-        ):
+        if type(value) in (NoneType, bool, int, str) or (type(value) is float and math.isfinite(value)):
             return value
         if type(value) is list:
             return [self.encode(item) for item in value]

@@ -121,6 +121,14 @@ class Pairable:
         )
 
 
+def contenders_by(metric: str, results: Mapping[Any, Pairable]) -> dict[Any, Contender]:
+    return {name: result._contender(metric) for name, result in results.items()}
+
+
+def shared_metrics(results: list[Pairable]) -> list[str]:
+    return [name for name in results[0]._test if all(name in each._test for each in results)]
+
+
 def check_paired(contenders: Mapping[Any, Contender], same_rows: bool) -> None:
     (first, one), *others = contenders.items()
     for name, other in others:

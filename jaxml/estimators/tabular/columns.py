@@ -41,11 +41,11 @@ def as_frame(X: Any) -> pd.DataFrame:
 def read(frame: pd.DataFrame, numeric: Sequence[bool] | None = None) -> list[Column]:
     """Each column as its type suggests, or as ``numeric`` says that it was in training."""
     columns = [column for _, column in frame.items()]
-    numeric = [_holds_numbers(column) for column in columns] if numeric is None else numeric
+    numeric = [_checked_kind(column) in _NUMBERS for column in columns] if numeric is None else numeric
     return [_numbers(c) if kind else _labels(c) for c, kind in zip(columns, numeric, strict=True)]
 
 
-def _holds_numbers(column: pd.Series) -> bool:
+def _checked_kind(column: pd.Series) -> str:
     if (kind := infer_dtype(column)) == "mixed" or kind == "mixed-integer":
         kind = infer_dtype(column.dropna().to_numpy())  # Gaps of several spellings hide the type.
     if kind in _TIMES or kind == "complex":
@@ -53,11 +53,11 @@ def _holds_numbers(column: pd.Series) -> bool:
         raise ValueError(
             f"X has {what} in column {column.name!r}: convert them to plain numbers, or drop it."
         )
-    return kind in _NUMBERS
+    return kind
 
 
 def _numbers(column: pd.Series) -> Numbers:
-    _holds_numbers(column)
+    _checked_kind(column)
     try:
         values = column.to_numpy(float, na_value=np.nan)
     except (TypeError, ValueError):

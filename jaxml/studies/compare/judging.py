@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -34,7 +33,7 @@ def on_splits(
     table = np.column_stack([each.scores.values for each in models])
     table = without_rounding(table, max(each.resolution for each in models))
     if on_rows is None:
-        test: PairTest = partial(_test_columns, models[0].overlap(), table, weight)
+        test = _column_test(models[0].overlap(), table, weight)
         scope = (
             f"This is about models trained on {plan.mean_train_size:,.0f} of the {plan.n_rows:,} rows. "
             "With more rows, flexible models gain most."
@@ -59,10 +58,8 @@ def on_splits(
     return field.judge(test, None, metric, level, notes)
 
 
-def _test_columns(
-    overlap: Overlap, table: np.ndarray, weight: np.ndarray, a: int, b: int, level: float
-) -> HypothesisTest:
-    return overlap.test(table[:, a], table[:, b], level, weight)
+def _column_test(overlap: Overlap, table: np.ndarray, weight: np.ndarray) -> PairTest:
+    return lambda a, b, level: overlap.test(table[:, a], table[:, b], level, weight)
 
 
 def on_data_sets(by_data_set: Mapping[Any, Mapping[Any, Contender]], level: float) -> Comparison:

@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxml.core.display import Shown, rounded
+from jaxml.core.display import rounded
 from jaxml.core.plan import Plan
 from jaxml.core.status import FitError
 from jaxml.plots.axes import name_sides
 from jaxml.plots.estimates import estimates
 from jaxml.plots.ranks import critical_difference
 from jaxml.stats.rank_result import conclusion_on
-from jaxml.stats.result import percent, rejects
+from jaxml.stats.result import Tested, percent
 
 _MAX_SHOWN = 30
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Comparison(Shown):
+class Comparison(Tested):
     """Whether the models differ, which do, and by how much.
 
     Attributes:
@@ -50,10 +50,6 @@ class Comparison(Shown):
     mean: pd.Series
     splits: Plan | None
     notes: tuple[str, ...]
-
-    @property
-    def significant(self) -> bool:
-        return bool(rejects(self.pvalue, self.level))
 
     @property
     def significant_pairs(self) -> list[tuple[Any, Any]]:
@@ -99,13 +95,10 @@ class Comparison(Shown):
         name_sides(ax, *("second is better", "first is better")[:: 1 if self.higher_is_better else -1])
         return ax
 
-    @property
-    def _metric_text(self) -> str:
-        return f"{self.metric} ({'higher' if self.higher_is_better else 'lower'} is better)"
-
     def _headline(self) -> list[str]:
         means = ", ".join(f"{name} {rounded(value, 5)}" for name, value in self._ordered.items())
-        what = f"rank by {self.metric} (1 is best)" if self.splits is None else self._metric_text
+        score = f"{self.metric} ({'higher' if self.higher_is_better else 'lower'} is better)"
+        what = f"rank by {self.metric} (1 is best)" if self.splits is None else score
         return [self.conclusion, f"Mean {what}: {means}", f"Method: {self.method}"]
 
     def _shown_table(self) -> pd.DataFrame:
@@ -113,6 +106,3 @@ class Comparison(Shown):
 
     def _layout(self) -> dict[str, Any]:
         return {"float_format": lambda value: rounded(value, 4), "index": False, "max_rows": _MAX_SHOWN}
-
-    def _footnotes(self) -> list[str]:
-        return list(self.notes)

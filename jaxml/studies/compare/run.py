@@ -19,7 +19,7 @@ from jaxml.resampling import Splitter, kfold, make_plan
 from jaxml.studies.compare.judging import on_data_sets, on_splits
 from jaxml.studies.compare.result import Comparison
 from jaxml.studies.compare.single_split import check_testable_on_rows, row_test
-from jaxml.studies.pairing import Contender, Pairable, check_paired
+from jaxml.studies.pairing import Contender, Pairable, check_paired, contenders_by, shared_metrics
 from jaxml.studies.requests import default_metric
 from jaxml.studies.result import SweepResult
 from jaxml.studies.sweep import cross_validate
@@ -94,7 +94,7 @@ def compare(
         check_testable_on_rows(chosen, list(models.values()))
     results = study.run(X, y, chosen, cv=plan, sample_weight=sample_weight, groups=groups, predictions=single)
     on_rows = row_test(list(results.values()), chosen, data, groups) if single else None
-    return on_splits(_contenders(results, chosen.name), level, on_rows)
+    return on_splits(contenders_by(chosen.name, results), level, on_rows)
 
 
 def default_splits(data: Data, groups: Any) -> Splitter:
@@ -146,10 +146,9 @@ class _Study:
         for argument, given in (("sample_weight", sample_weight), ("groups", groups)):
             if given is not None and not (isinstance(given, Mapping) and given.keys() <= data_sets.keys()):
                 raise ValueError(f"With several data sets, {argument} must be a dict by their names.")
-        if wrong := [
-            n for n, pair in data_sets.items() if not isinstance(pair, tuple | list) or len(pair) != 2
-        ]:
-            raise ValueError(f"The data set {wrong[0]!r} must be a pair (X, y).")
+        for name, pair in data_sets.items():
+            if not isinstance(pair, tuple | list) or len(pair) != 2:
+                raise ValueError(f"The data set {name!r} must be a pair (X, y).")
         found = {}
         for name, (X, y) in data_sets.items():
             weight, labels = ((given or {}).get(name) for given in (sample_weight, groups))
@@ -161,7 +160,7 @@ class _Study:
             except ValueError as error:
                 error.add_note(f"This was in the data set {name!r}.")
                 raise
-            found[name] = _contenders(results, metric.name)
+            found[name] = contenders_by(metric.name, results)
         return found
 
 
@@ -179,23 +178,20 @@ def _choose_metric(metric: Any, models: Mapping[Any, Any]) -> Any:
     return default_metric(models.values()) if metric is None else metric
 
 
-def _contenders(results: Mapping[Any, Pairable], metric: str) -> dict[Any, Contender]:
-    return {name: result._contender(metric) for name, result in results.items()}
-
-
 def _compare_results(results: Mapping[Any, Any], metric: Any, level: float, same_rows: bool) -> Comparison:
     first = next(iter(results.values()))
     if several := isinstance(first, Mapping):
         _check_several(first)
         if not all(isinstance(each, Mapping) and each.keys() == first.keys() for each in results.values()):
             raise ValueError("Every model needs a result for each of the same data sets.")
-    tables = {key: {name: each[key] for name, each in results.items()} for key in first} if several else {}
-    tables = tables or {None: dict(results)}
+        tables = {key: {name: each[key] for name, each in results.items()} for key in first}
+    else:
+        tables = {None: dict(results)}
     finished = [result for table in tables.values() for result in table.values()]
     if not all(isinstance(result, Pairable) for result in finished):
         raise TypeError("Pass only finished results of cross_validate, sweep or nested_cv, or only models.")
     name = _common_metric(finished, metric)
-    contenders = {key: _contenders(table, name) for key, table in tables.items()}
+    contenders = {key: contenders_by(name, table) for key, table in tables.items()}
     for each in contenders.values():
         check_paired(each, same_rows)
     return on_data_sets(contenders, level) if several else on_splits(contenders[None], level)
@@ -203,8 +199,7 @@ def _compare_results(results: Mapping[Any, Any], metric: Any, level: float, same
 
 def _common_metric(results: list[Pairable], metric: Any) -> str:
     if metric is None:
-        shared = (name for name in results[0]._test if all(name in each._test for each in results))
-        metric = next((name for name in shared if name != "loss"), results[0].metric)
+        metric = next((name for name in shared_metrics(results) if name != "loss"), results[0].metric)
     name = metric if isinstance(metric, str) else known_metrics.find(metric, chooses=False).name
     if name == "loss":
         raise ValueError(

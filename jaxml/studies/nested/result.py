@@ -9,7 +9,6 @@ import xarray as xr
 from jaxml.core.display import Shown, counted, model_name
 from jaxml.engine.outcome import Outcome
 from jaxml.metrics import Metric
-from jaxml.plots.axes import label_of
 from jaxml.plots.nested import nested_scores
 from jaxml.studies.grid import Grid
 from jaxml.studies.pairing import Pairable
@@ -79,8 +78,7 @@ class NestedResult(Shown, Pairable):
 
     def plot(self, *, ax: Any = None) -> Any:
         """Each outer split's held-out score beside the inner score of its choice. Returns the axes."""
-        labels = [[f"{key}={label_of(value)}" for key, value in each.items()] for each in self.params]
-        return nested_scores(self.test[self.metric], self.inner_scores, self.score, labels, ax)
+        return nested_scores(self.test[self.metric], self.inner_scores, self.score, self.params, ax)
 
     def _headline(self) -> list[str]:
         n_splits, size = len(self.params), self._n_candidates

@@ -1,7 +1,7 @@
 """``compare_solvers``. Each point of a curve is a run of its own, so that no record is on the clock."""
 
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from numbers import Real
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ from jaxml.plots.axes import label_of
 from jaxml.solvers.loop import is_worse
 from jaxml.solvers.stochastic import is_optax
 from jaxml.studies.race.course import Course
-from jaxml.studies.race.entrants import Entrant, Finish, enter, is_estimator, settings_of
+from jaxml.studies.race.entrants import enter, is_estimator, settings_of
 from jaxml.studies.race.result import Point, Record, SolverComparison
 
 _SETTINGS = ("solver", "tol", "max_iter", "seed", *UNSET)
@@ -122,11 +122,15 @@ class _Lane:
         # As in a fit. Other libraries keep their threads.
         small = course.linear.design.terms.size < THREADED_MATRIX and not is_estimator(entry)
         self.threads = serial_lapack if small else nullcontext()
-        self._guarded(lambda: self._start(enter(course, entry)))
+        with self._guarded():
+            self.entrant = entrant = enter(course, entry)
+            first, second = (_timed(entrant.call(1))[0] for _ in range(2))
+            self.compile_seconds = max(first - second, 0.0) * entrant.compiles
 
     def run(self, time_limit: float) -> Record:
         if not self.error:
-            self._guarded(lambda: self._advance(time_limit))
+            with self._guarded():
+                self._advance(time_limit)
         laps = sorted(self.laps, key=lambda lap: lap.asked)
         arrived = [lap.asked for lap in laps if self._arrived(lap)]
         points = [lap.point for lap in laps if not arrived or lap.asked <= arrived[0]]
@@ -135,16 +139,13 @@ class _Lane:
             note = "; ".join(filter(None, [note, self.entrant.remark]))
         return Record(points, self.compile_seconds, status, note)
 
-    def _guarded(self, work: Callable[[], None]) -> None:
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
         try:
             with self.threads:
-                work()
+                yield
         except Exception as error:
             self.error = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
-
-    def _start(self, entrant: Entrant) -> None:
-        self.entrant, first = entrant, _timed(entrant.call(1))[0]
-        self.compile_seconds = max(first - _timed(entrant.call(1))[0], 0.0) * entrant.compiles
 
     def _advance(self, time_limit: float) -> None:
         lap = self._lap(1)
@@ -161,7 +162,7 @@ class _Lane:
         while len(times) < _REPEATS and sum(times) < _ENOUGH_SECONDS:
             seconds, result = _timed(self.entrant.call(count))
             times.append(seconds)
-        finish: Finish = self.entrant.read(result)
+        finish = self.entrant.read(result)
         value = self.course.objective(finish.solution)
         point = Point(
             finish.steps, finish.passes, float(np.median(times)), value, self.course.distance(value)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxml.core.data import as_vector, check_length, unknown
+from jaxml.core.data import as_vector, check_choice, check_length
 from jaxml.core.display import counted
 from jaxml.studies.report import identifiers
 from jaxml.studies.report.columns import Column, find_column, listed, read_column
@@ -42,6 +42,11 @@ class Dataset:
     def keywords(self) -> dict[str, Any]:
         """For a study."""
         return {"sample_weight": self.weight, "groups": self.groups}
+
+    @property
+    def n_units(self) -> int:
+        """The number of groups, or without any, of rows."""
+        return len(self.y if self.groups is None else np.unique(self.groups))
 
     def take(self, rows: np.ndarray) -> "Dataset":
         arrays = {name: getattr(self, name) for name in ("y", "weight", "groups", "time", "rows")}
@@ -79,8 +84,7 @@ def make_dataset(
     usual_mark: str | None = ".",
 ) -> Dataset:
     """Each role is a column's name, or a value per row. No decision looks at how a column bears on y."""
-    if task not in TASKS:
-        raise unknown("task", task, TASKS)
+    check_choice("task", task, TASKS)
     if table.columns.has_duplicates:
         raise ValueError(
             f"Two columns are named {table.columns[table.columns.duplicated()][0]!r}: rename one."
@@ -127,11 +131,8 @@ def make_dataset(
     for why in dict.fromkeys(left_out.values()):
         notes.append(f"Left out as {why}: {', '.join(repr(n) for n in left_out if left_out[n] == why)}.")
     if not features:
-        raise ValueError(
-            " ".join(
-                ["No column is left to predict from.", *notes, "Name one under keep."][: 3 if notes else 1]
-            )
-        )
+        remedy = [*notes, "Name one under keep."] if notes else []
+        raise ValueError(" ".join(["No column is left to predict from.", *remedy]))
     notes += [
         f"{name!r} holds numbers but also {strays}, read as missing."
         for name, c in features.items()

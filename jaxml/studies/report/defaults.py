@@ -45,12 +45,9 @@ def default_alphas(data: Dataset) -> list[float]:
     """The loss is a sum over rows, so the alpha that shrinks everything grows with their total weight."""
     n_rows = len(data.y)
     unit = 0 if data.weight is None else round(math.log10(data.weight.mean()))
-    # Each logistic fit iterates, and longest where a faint penalty lets the classes all but separate.
-    first, step = (
-        (-2, 1 if n_rows * data.X.shape[1] * _n_outputs(data) > _LOGISTIC_WORK else 0.5)
-        if data.classify
-        else (-3, 0.5)
-    )
+    first, step = -3, 0.5
+    if data.classify:  # Each fit iterates, longest where a faint penalty lets the classes all but separate.
+        first, step = -2, 1 if n_rows * data.X.shape[1] * _n_outputs(data) > _LOGISTIC_WORK else 0.5
     return (10.0 ** (unit + np.arange(first, math.ceil(math.log10(n_rows)) + 1.25, step))).tolist()
 
 

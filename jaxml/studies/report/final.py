@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jaxml.metrics import interval
-from jaxml.metrics.registry import find_recipe
+from jaxml.metrics.registry import recipe_named
 from jaxml.studies.report.dataset import Dataset
 
 
@@ -40,12 +40,10 @@ def score(
     remarks: dict[str, list[str]] = {}
     classes = np.union1d(train.y, test.y).tolist() if train.classify else []
     for name in metrics:
-        recipe = find_recipe(name)
-        assert recipe is not None
-        ours, trivial = predictions[recipe.reads]
-        metric = (
-            recipe.with_options({"labels": classes}) if classes and "labels" in recipe.options else recipe
-        )
+        metric = recipe_named(name)
+        if classes and "labels" in metric.options:
+            metric = metric.with_options({"labels": classes})
+        ours, trivial = predictions[metric.reads]
         estimate = partial(interval, metric, test.y, ours, seed=seed, **test.keywords)
         try:
             own, paired = estimate(), estimate(baseline=trivial)
@@ -55,15 +53,8 @@ def score(
                 continue
             raise ValueError(f"The test rows are too few to judge by. {error} Set more aside.") from None
         sign = 1 if metric.metric(tuple(classes)).higher_is_better else -1
-        gain = sorted([sign * paired.low, sign * paired.high])
-        rows[name] = (
-            own.estimate,
-            own.low,
-            own.high,
-            own.estimate - paired.estimate,
-            sign * paired.estimate,
-            *gain,
-        )
+        gain = sign * paired.estimate, *sorted([sign * paired.low, sign * paired.high])
+        rows[name] = own.estimate, own.low, own.high, own.estimate - paired.estimate, *gain
         remarks.setdefault(" ".join(own.notes), []).append(name)
     notes += [f"On {' and '.join(names)}: {text}" for text, names in remarks.items() if text]
     columns = ["test", "low", "high", "baseline", "gain", "gain_low", "gain_high"]

@@ -12,7 +12,7 @@ import pandas as pd
 from jaxml.core.display import Shown, counted
 from jaxml.estimators.tabular import Tabular
 from jaxml.metrics import confusion_matrix
-from jaxml.plots.axes import label_of
+from jaxml.plots.axes import settings_label
 from jaxml.plots.predictions import against_truth
 from jaxml.studies.diagnosis import Diagnosis
 from jaxml.studies.report import page, summaries
@@ -130,22 +130,19 @@ class Report(Shown):
 
     def _choice(self) -> str:
         model, size = self.best_model.model_, len(self.sweep.to_frame())
-        settings = ", ".join(f"{key}={label_of(value)}" for key, value in self.best_params.items())
+        settings = settings_label(self.best_params)
         name = "standardised " * bool(getattr(model, "standardize", False)) + type(model).__name__
         choice = f" with {settings}, the best of {size:,} by {self.sweep.metric}" if settings else ""
         return f"Model: {name}{choice}, refitted on all rows."
 
     def _against_baseline(self) -> str:
         first = self.scores.iloc[0]
-        verb = (
-            "beats"
-            if self.beats_baseline
-            else "is worse than"
-            if first["gain_high"] < 0
-            else "is not clearly better than"
-        )
         if self.n_test_units < _FEW_UNITS:
             verb = "rests on too little to be told from"
+        elif self.beats_baseline:
+            verb = "beats"
+        else:
+            verb = "is worse than" if first["gain_high"] < 0 else "is not clearly better than"
         baseline = "the classes' shares" if self.task == "classification" else "the mean"
         score, low, high, trivial = first[["test", "low", "high", "baseline"]].map(_number)
         return (

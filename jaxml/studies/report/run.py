@@ -12,7 +12,7 @@ from jaxml.core.display import counted
 from jaxml.core.execution import RunOptions, one_study
 from jaxml.engine.progress import one_bar
 from jaxml.estimators.tabular import Tabular
-from jaxml.metrics.registry import find_recipe
+from jaxml.metrics.registry import recipe_named
 from jaxml.studies.diagnosis import diagnose
 from jaxml.studies.report import defaults, final, splits
 from jaxml.studies.report.columns import listed
@@ -133,7 +133,7 @@ def report_on(
         ),
         train_rows=train.rows,
         test_rows=test.rows,
-        n_test_units=len(test.y if test.groups is None else np.unique(test.groups)),
+        n_test_units=test.n_units,
         predictions=pd.DataFrame(
             {"true": test.y, "predicted": next(iter(predictions.values()))[0]}, test.rows
         ),
@@ -161,7 +161,7 @@ def _metric_names(metrics: Any, model: Any, data: Dataset) -> list[str]:
     if not (isinstance(names, list | tuple) and names and all(isinstance(name, str) for name in names)):
         raise TypeError(f"metrics must be names, such as ['mae', 'r2'], not {metrics!r}.")
     for name in names:
-        if ((reads := getattr(find_recipe(name), "reads", None)) == "value") == data.classify:
+        if ((reads := recipe_named(name).reads) == "value") == data.classify:
             raise ValueError(f"{name} is no metric for {data.task}: use another, or set the task.")
         if reads in ("score", "probability") and not hasattr(model, "predict_proba"):
             raise ValueError(f"{name} needs probabilities, and the model gives none: use 'accuracy'.")

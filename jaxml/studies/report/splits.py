@@ -16,7 +16,7 @@ _TESTED_SHARE = 1 / 3
 def set_aside(data: Dataset, test_size: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows to work with, and the test rows."""
     splitter = holdout(test_size, stratify=data.classify, seed=seed)
-    if data.groups is not None and (n_groups := len(np.unique(data.groups))) * test_size <= 1:
+    if data.groups is not None and (n_groups := data.n_units) * test_size <= 1:
         if n_groups < 4:
             raise ValueError(
                 f"A report needs 2 groups to choose on and 2 to test on, and {data.roles['groups']!r} has "
@@ -32,7 +32,7 @@ def set_aside(data: Dataset, test_size: float, seed: int) -> tuple[np.ndarray, n
 def folds(data: Dataset, count: int | None, seed: int, repeats: int = 1) -> Any:
     """A study's ``cv``. By default 5 folds, or as many as there are groups."""
     if count is None:
-        count = 5 if data.groups is None else max(min(5, len(np.unique(data.groups))), 2)
+        count = 5 if data.groups is None else max(min(5, data.n_units), 2)
     if data.time is None:
         return kfold(count, repeats=repeats, stratify=data.classify, seed=seed)
     if repeats != 1:

@@ -51,19 +51,8 @@ def of_model(model: Tabular) -> dict[str, Any]:
 
 
 def of_comparison(result: Comparison) -> dict[str, Any]:
-    names = (
-        "conclusion",
-        "best",
-        "pvalue",
-        "significant",
-        "metric",
-        "higher_is_better",
-        "mean",
-        "method",
-        "pairs",
-        "notes",
-    )
-    return {name: getattr(result, name) for name in names}
+    names = ("conclusion", "best", "pvalue", "significant", "metric", "higher_is_better", "mean")
+    return {name: getattr(result, name) for name in (*names, "method", "pairs", "notes")}
 
 
 def equation(model: dict[str, Any], about: dict[str, Any]) -> list[str]:

@@ -120,7 +120,7 @@ def _check_plan(study: Study, plan: Plan, trains_on_every_class: bool) -> None:
     make_plan(plan, data, None, 0)
     if not trains_on_every_class:
         raise Unlike("a class is missing from a split's training rows")
-    if all(metric.term.per_row and not metric.finish for metric in study.metrics):  # Plain means over rows.
+    if all(metric.is_plain_mean for metric in study.metrics):
         return
     if plan.is_leave_one_out:
         raise Unlike("the engine would score the rows of leave-one-out together")

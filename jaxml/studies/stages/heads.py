@@ -17,7 +17,7 @@ from jaxml.core.plan import TEST, TRAIN
 from jaxml.core.protocol import Job
 from jaxml.core.warning_traps import held_back
 from jaxml.engine.host_fit import fit_on_rows, slice_rows
-from jaxml.estimators.tabular.columns import Column, Labels
+from jaxml.estimators.tabular.columns import Labels, Numbers
 from jaxml.estimators.tabular.encoder import Encoder
 from jaxml.studies.stages.twins import Unlike
 
@@ -66,7 +66,8 @@ def _encoded(encoder: Encoder, job: Job, splits: list[int], linear: bool) -> Ite
     columns = encoder.fit_columns(data.X, data.weight)
     labels = [column for column in columns if isinstance(column, Labels)]
     same_width = linear or not splits or all(_in_every_split(column, job) for column in labels)
-    if not splits or (same_width and not any(map(_has_gaps, columns))):
+    has_gaps = any(isinstance(column, Numbers) and len(column.gaps) for column in columns)
+    if not splits or (same_width and not has_gaps):
         yield Stage(None, encoder.encode(columns), encoder)
         return
     matrix = encoder.encode(columns) if same_width else None
@@ -77,10 +78,6 @@ def _encoded(encoder: Encoder, job: Job, splits: list[int], linear: bool) -> Ite
             yield Stage(split, own.learn_categories(columns, weight).encode(columns), own)
         else:
             yield Stage(split, own.fill(matrix, columns), own)
-
-
-def _has_gaps(column: Column) -> bool:
-    return not isinstance(column, Labels) and len(column.gaps) > 0
 
 
 def _in_every_split(column: Labels, job: Job) -> bool:

@@ -14,7 +14,7 @@ from jaxml.estimators.base import Estimator
 from jaxml.estimators.tabular.encoder import Encoder
 from jaxml.estimators.tabular.model import Tabular
 from jaxml.studies.grid import Grid
-from jaxml.studies.stages.twins import KINDS, Folded, Unlike, fold, translate
+from jaxml.studies.stages.twins import KINDS, Unlike, fold, translate
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,8 @@ def wraps_compiled(model: Any) -> bool:
 
 def families(grid: Grid) -> list[np.ndarray]:
     """Sets of candidates that differ in numbers only, and so are the same kind of estimator."""
-    groups = list(grid.groups(free=[key for key, values in grid.values.items() if _numeric(values, None)]))
+    numeric = [key for key, values in grid.values.items() if _numeric(values, or_none=True)]
+    groups = list(grid.groups(free=numeric))
     if not grid.listed:
         return groups
     return [each for group in groups for each in _split(group, [frozenset(grid.listed[n]) for n in group])]
@@ -68,7 +69,7 @@ def divide(candidate: Callable[[int], Any], grid: Grid, data: Data) -> Iterator[
             yield Unlike(f"{type(last).__name__} is not one of the models that jaxml compiles")
             continue
         names = _batched(steps)
-        keys = {key: _full_key(first, key) for key in grid.params(family[0])}
+        keys = {key: first.full_key(key) if type(first) is Tabular else key for key in grid.params(family[0])}
         batched = {k: names[full] for k, full in keys.items() if full in names}
         batched = {key: name for key, name in batched.items() if _numeric(grid.column(key, family))}
         for group in _split(family, group_numbers(tuple(batched))[family].tolist()):
@@ -85,7 +86,7 @@ def _part(
     group: np.ndarray, steps: dict[str, Any], params: dict[str, Any], swept: dict[str, Any], data: Data
 ) -> Iterator[Part | Unlike]:
     line, original = list(steps.values()), []
-    model, length = line[-1], len(line) - 1 - _folded(line).length
+    model, length = line[-1], len(line) - 1 - fold(line).length
     if not runs_compiled(model):
         model, swept, same = translate(line, swept, len(group), data)
         group, original = group[same], line[length:]
@@ -116,25 +117,17 @@ def _flattened(model: Any, prefix: str) -> Iterator[tuple[str, Any]]:
         yield prefix, model
 
 
-def _folded(line: list[Any]) -> Folded:
-    return fold(line) if type(line[-1]) in KINDS else Folded()
-
-
 def _batched(steps: dict[str, Any]) -> dict[str, str]:
     """By full key, the name of each parameter that a kernel takes as an array."""
     prefixes, line = list(steps), list(steps.values())
     names = KINDS[type(line[-1])].batched if type(line[-1]) in KINDS else line[-1].batched
     found = {prefixes[-1] + name: name for name in names}
-    expansion = _folded(line).expansion
+    expansion = fold(line).expansion
     return found if expansion is None else found | {f"{prefixes[expansion]}degree": "degree"}
 
 
-def _full_key(model: Any, key: str) -> str:
-    return model.full_key(key) if type(model) is Tabular else key
-
-
-def _numeric(values: np.ndarray, *others: Any) -> bool:
-    kinds = {int, float, *map(type, others)}
+def _numeric(values: np.ndarray, *, or_none: bool = False) -> bool:
+    kinds = (int, float, type(None)) if or_none else (int, float)
     return values.dtype.kind in "iuf" or all(type(value) in kinds for value in values)
 
 

@@ -68,6 +68,8 @@ class Twin(NamedTuple):
 
 def fold(steps: list[Any]) -> Folded:
     *before, last = steps
+    if type(last) not in KINDS:
+        return Folded()
     intercept = last.fit_intercept is True
 
     def scales(position: int, *, centred: bool) -> bool:
