@@ -279,8 +279,7 @@ def test_training_rows_are_scored_by_default_only_where_that_is_cheap():
 
 def test_scikit_learn_checks(monkeypatch):
     monkeypatch.setattr(local_smoother, "_KERNEL_CELLS", np.inf)
-    expected = {"check_dtype_object": "text in X is a ValueError that names the cell"}
-    check_estimator(jm.LocalRegression(3.0), on_skip=None, expected_failed_checks=expected)
+    check_estimator(jm.LocalRegression(3.0), on_skip=None)
 
 
 @pytest.mark.parametrize(
