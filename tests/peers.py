@@ -36,15 +36,22 @@ def ridge(alpha, degree=1, standardize=False, fit_intercept=True):
     return pipeline(linear_model.Ridge(alpha, fit_intercept=fit_intercept, solver="svd"), degree, standardize)
 
 
+_LOGISTIC_DEFAULTS = linear_model.LogisticRegression().get_params()
+STRENGTH = "alpha" if "alpha" in _LOGISTIC_DEFAULTS else "C"
+"""scikit-learn 1.10 deprecates C for its inverse, alpha."""
+
+
+def logistic_regression(alpha=1.0, **options):
+    """With the penalty spelt as the installed release wants it. Only 1.7 needs it named."""
+    if "l1_ratio" in options and _LOGISTIC_DEFAULTS.get("penalty") == "l2":
+        options["penalty"] = "elasticnet"
+    strength = {"alpha": alpha} if STRENGTH == "alpha" else {"C": 1 / alpha if alpha else np.inf}
+    return linear_model.LogisticRegression(**strength, **options)
+
+
 def logistic(alpha, degree=1, standardize=False, fit_intercept=True):
-    final = linear_model.LogisticRegression(
-        C=1 / alpha if alpha else np.inf,
-        fit_intercept=fit_intercept,
-        solver="newton-cholesky",
-        tol=1e-12,
-        max_iter=500,
-    )
-    return pipeline(final, degree, standardize)
+    options = {"solver": "newton-cholesky", "tol": 1e-12, "max_iter": 500}
+    return pipeline(logistic_regression(alpha, fit_intercept=fit_intercept, **options), degree, standardize)
 
 
 def on_host(model):

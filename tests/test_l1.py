@@ -24,9 +24,7 @@ def net(ratio):
 
 def saga(ratio):
     def make(alpha, degree=1, standardize=False):
-        final = linear_model.LogisticRegression(
-            C=1 / alpha, l1_ratio=ratio, solver="saga", tol=1e-10, max_iter=10**5
-        )
+        final = peers.logistic_regression(alpha, l1_ratio=ratio, solver="saga", tol=1e-10, max_iter=10**5)
         return peers.pipeline(final, degree, standardize)
 
     return make

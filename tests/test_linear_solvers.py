@@ -5,6 +5,7 @@ from functools import partial
 import jax
 import numpy as np
 import optax
+import peers
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import linear_model
@@ -30,7 +31,7 @@ PROBLEMS = {
     "softmax": (
         jm.LogisticRegression(0.01, class_weight={0: 2}),
         CLASSES,
-        linear_model.LogisticRegression(C=100, class_weight={0: 2}, **EXACT),
+        peers.logistic_regression(0.01, class_weight={0: 2}, **EXACT),
         SMOOTH,
     ),
     "elastic net": (

@@ -58,7 +58,8 @@ def test_classifiers_equal_scikit_learn_with_text_labels():
     X, y = peers.classification()
     y, outer, inner = np.array(["no", "yes"])[y], jm.kfold(3), jm.kfold(4)
     result = jm.nested_cv(jm.LogisticRegression(), X, y, {"alpha": ALPHAS}, cv=outer, inner_cv=inner)
-    peer, grid = peers.on_host(linear_model.LogisticRegression(tol=1e-10)), {"C": 1 / np.array(ALPHAS)}
+    peer = peers.on_host(linear_model.LogisticRegression(tol=1e-10))
+    grid = {"C": 1 / np.array(ALPHAS)} if peers.STRENGTH == "C" else {"alpha": ALPHAS}
     assert_allclose(
         result.test["log_loss"], searched(peer, X, y, grid, outer, inner, "neg_log_loss")[0], 1e-5
     )

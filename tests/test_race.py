@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import optax
+import peers
 import pytest
 from matplotlib import pyplot
 from numpy.testing import assert_allclose
@@ -106,7 +107,7 @@ def test_by_default_every_solver_that_accepts_the_model_runs():
 
 def test_a_classifier_enters_with_text_labels_and_a_refusal_is_reported():
     labels = np.array(["a", "b", "c"])[np.digitize(Y, [0, 1])]
-    entrants = ["normal_equations", linear_model.LogisticRegression(C=2)]
+    entrants = ["normal_equations", peers.logistic_regression(0.5)]
     table = jm.compare_solvers(jm.LogisticRegression(0.5), X, labels, entrants, **UNHURRIED).to_frame()
     assert table["status"].to_dict() == {"normal_equations": "RAISED", "LogisticRegression": "OK"}
     assert "lbfgs" in table.loc["normal_equations", "note"]

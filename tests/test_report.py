@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import peers
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -100,7 +101,7 @@ def test_the_small_logistic_path_agrees_with_scikit_learn(n_classes):
     assert result.path == "Newton in NumPy"
 
     def fitted(rows, degree, alpha):
-        model = linear_model.LogisticRegression(C=1 / alpha, solver="newton-cholesky", tol=1e-12)
+        model = peers.logistic_regression(alpha, solver="newton-cholesky", tol=1e-12)
         rows = np.repeat(rows, weight[rows])
         return make_pipeline(StandardScaler(), PolynomialFeatures(degree), StandardScaler(), model).fit(
             X[rows], y[rows]

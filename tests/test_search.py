@@ -47,8 +47,7 @@ TABLE = pd.DataFrame(X, columns=list("abc")).assign(kind=np.array(["p", "q"])[np
 TEXTS = [f"{word} w{row % 7} v{row % 3}" for row, word in enumerate(np.roll(WORDS, 1))]
 
 ALPHAS, SMALL = {"alpha": [300.0, 0.1, 10.0]}, {"alpha": [0.5, 0.01, 0.1]}
-STRENGTH = "alpha" if "alpha" in LogisticRegression().get_params() else "C"
-PENALTIES = {STRENGTH: [0.01, 1.0, 30.0]}
+PENALTIES = {peers.STRENGTH: [0.01, 1.0, 30.0]}
 LOGISTIC = LogisticRegression(solver="newton-cholesky", tol=1e-10)
 POLYNOMIAL = make_pipeline(StandardScaler(), PolynomialFeatures(), StandardScaler(), Ridge())
 BY_DEGREE = {"ridge__alpha": ALPHAS["alpha"], "polynomialfeatures__degree": [1, 2]}

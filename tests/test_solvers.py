@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import peers
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -78,7 +79,7 @@ PROBLEMS = {
     "plain quadratic": (lambda *data: lambda params: ridge(*data)(params), linear_model.Ridge),
     "logistic": (
         lambda X, y, weight, alpha: RowLoss(logistic, X, y > 1, weight=weight, alpha=on_slopes(alpha)),
-        lambda alpha: linear_model.LogisticRegression(C=1 / alpha, solver="newton-cholesky", tol=1e-12),
+        lambda alpha: peers.logistic_regression(alpha, solver="newton-cholesky", tol=1e-12),
     ),
     "lasso": (
         lambda X, y, weight, alpha: WithL1(ridge(X, y, weight, 0.0), on_slopes(alpha)),

@@ -24,7 +24,6 @@ from jaxml.core.data import check_data
 from jaxml.studies.stages.parts import divide
 from jaxml.studies.study import Study
 
-pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 CV, EXACT = KFold(3, shuffle=True, random_state=0), {"tol": 1e-10, "max_iter": 100_000}
 X, Y = peers.regression()
 LABELS = np.array(["no", "yes"])[peers.classification()[1]]
@@ -74,8 +73,8 @@ def test_a_weighted_elastic_net():
 def test_penalties_are_translated():
     part = only_part(Lasso(), Y, {"alpha": [0.1, 2]})
     assert type(part.model) is jm.Lasso and part.swept["alpha"].tolist() == [0.1, 2]
-    model = LogisticRegression(l1_ratio=0.3, solver="saga", class_weight={"no": 2}, **penalty("elasticnet"))
-    part = only_part(model, LABELS, {"C": [4, np.inf]})
+    model = peers.logistic_regression(l1_ratio=0.3, solver="saga", class_weight={"no": 2})
+    part = only_part(model, LABELS, {"C": [4, np.inf]} if peers.STRENGTH == "C" else {"alpha": [0.25, 0]})
     assert part.swept["alpha"].tolist() == [0.25, 0]
     assert (part.model.l1_ratio, part.model.class_weight) == (0.3, {"no": 2})
 
@@ -126,14 +125,10 @@ def test_recognition_can_be_turned_off():
 
 def test_options_that_scikit_learn_refuses_still_fail():
     with pytest.raises(jm.FitError, match="lbfgs"):
-        jm.cross_validate(LogisticRegression(l1_ratio=1, solver="lbfgs", **penalty("l1")), X, LABELS)
+        jm.cross_validate(peers.logistic_regression(l1_ratio=1, solver="lbfgs"), X, LABELS)
     with pytest.warns(jm.FitWarning, match="3 of 9 fits raised"):
         found = jm.sweep(Ridge(), X, Y, {"alpha": [-1, 0.1, 30]}, cv=CV)
     assert found.path == "moments + host"
-
-
-def penalty(name):
-    return {"penalty": name} if "penalty" in LogisticRegression().get_params() else {}
 
 
 def test_least_squares_that_scikit_learn_truncates_is_left_to_it():
@@ -144,7 +139,7 @@ def test_a_split_without_a_class_is_left_to_scikit_learn():
     cv = [(np.flatnonzero(THREE > 0)[::2], np.arange(1, 120, 2)), *CV.split(X)][:3]
     found = agree(
         LogisticRegression(class_weight="balanced", **EXACT),
-        {"C": [0.1, 1.0]},
+        {peers.STRENGTH: [0.1, 1.0]},
         y=THREE,
         cv=cv,
         sample_weight=WEIGHT,
@@ -209,7 +204,9 @@ def test_sparse_rows():
 
 
 def test_a_step_that_cross_fits_keeps_its_meaning():
-    model = make_pipeline(TargetEncoder(target_type="continuous", cv=2, shuffle=False), Ridge())
+    takes_splitter = TargetEncoder().shuffle is not True  # From scikit-learn 1.9.
+    folds = {"cv": KFold(2)} if takes_splitter else {"cv": 2, "shuffle": False}
+    model = make_pipeline(TargetEncoder(target_type="continuous", **folds), Ridge())
     assert "differently" in agree(model, ALPHAS, np.round(X)).path_reason
 
 
