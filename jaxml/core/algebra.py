@@ -29,6 +29,11 @@ def outer(left: Any, right: Any) -> Any:
     return left[..., None] * right[..., None, :]
 
 
+def dots(left: Any, right: Any) -> Any:
+    """Along the last axis. XLA fuses the plain sum with its neighbours, and NumPy would store its terms."""
+    return np.vecdot(left, right) if isinstance(left, np.ndarray) else (left * right).sum(axis=-1)
+
+
 def whitening(matrices: Any) -> Any:
     """The inverse of the lower Cholesky factor."""
     if not isinstance(matrices, np.ndarray):

@@ -112,10 +112,8 @@ def across_cores(call: Callable[[Any], Any], batch: Any, *, threads: bool) -> An
         return jax.tree.map(join, *in_threads(run, starts))
 
 
-def in_parts(call: Callable[[Any], Any], batch: Any, cells: float, flops: float) -> Any:
+def in_parts(call: Callable[[slice], Any], total: int, cells: float, flops: float) -> Any:
     """NumPy's work on a batch, in parts that stay in the cache. ``cells`` and ``flops`` are per item."""
-    batch = jax.tree.map(np.asarray, batch)
-    total = len(jax.tree.leaves(batch)[0])
     # Only a few huge matrices are best left to LAPACK's own threads.
     serial = flops < _HUGE_FLOPS or total >= n_parts()
     n_threads = min(n_threads_for(total * flops), total) if serial else 1
@@ -124,7 +122,7 @@ def in_parts(call: Callable[[Any], Any], batch: Any, cells: float, flops: float)
 
     @np.errstate(all="ignore")  # As in a kernel, failure shows as NaN.
     def run(start: int) -> Any:
-        return call(jax.tree.map(lambda array: array[start : start + size], batch))
+        return call(slice(start, start + size))
 
     shares = np.array_split(np.arange(0, total, size), n_threads) if size < total else [[0]]
     with serial_lapack if serial else nullcontext():

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxml.core.algebra import from_diagonal, namespace
+from jaxml.core.algebra import dots, from_diagonal, namespace
 from jaxml.core.compiling import EPS
 from jaxml.core.data import Data
 from jaxml.core.tiles import Rows
@@ -92,9 +92,12 @@ def expand(terms: Terms, frame: Frame, X: Any, weight: Any = None, axis: int = 0
 
 def with_constant(constant: Any, slopes: Any, means: Any) -> Any:
     """Coefficients of the terms, from those of the centred terms."""
-    return namespace(slopes).concatenate(
-        [(constant - (slopes * means).sum(axis=-1))[..., None], slopes], axis=-1
-    )
+    return namespace(slopes).concatenate([(constant - dots(slopes, means))[..., None], slopes], axis=-1)
+
+
+def with_level(coef: Any, y_shift: Any) -> Any:
+    """Coefficients for y, from those for ``y - y_shift``."""
+    return coef + y_shift[:, None] * (np.arange(coef.shape[-1]) == 0)
 
 
 def typical(values: np.ndarray, data: Data) -> np.ndarray:

@@ -12,9 +12,9 @@ from jaxml.core.cores import across_cores, over_batch
 from jaxml.core.protocol import Cost, Fit, Fits, Hyper, Job
 from jaxml.core.tiles import Rows, gather, products
 from jaxml.models import homotopy, thresholding
-from jaxml.models.basis import Coefficients, Design, Frame, wide_frame, with_constant
+from jaxml.models.basis import Coefficients, Design, Frame, wide_frame, with_constant, with_level
+from jaxml.models.moment_path import MomentPath
 from jaxml.models.moments import Moments, geometry
-from jaxml.models.ridge_moments import MomentPath
 from jaxml.models.sparse import target_mean, to_model_terms, unit_terms, working_bytes
 from jaxml.models.spectrum import squared_error, status_from
 from jaxml.models.tableau import Quadratic
@@ -153,8 +153,11 @@ def _from_moments(
         coef = with_constant(y_mean if design.fit_intercept else -y_shift, x @ own.basis, shape.means)
         mse, precise = jax.vmap(squared_error, (None, 0))(coef, sides)
         error = _relative(error, train.squares / shape.mass - y_mean**2 * design.centred)
-        coef += jnp.outer(y_shift, jnp.arange(design.terms.size) == 0)
-        return coef, jnp.where(precise, mse, jnp.nan), jnp.where(own.trusted, error, jnp.nan)
+        return (
+            with_level(coef, y_shift),
+            jnp.where(precise, mse, jnp.nan),
+            jnp.where(own.trusted, error, jnp.nan),
+        )
 
     return over_batch(of_split, moments)
 

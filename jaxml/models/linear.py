@@ -24,6 +24,7 @@ from jaxml.models.ridge_dual import RidgeDual, RidgeDualByLeverage
 from jaxml.models.ridge_leverage import RidgeByLeverage, RidgeByQrLeverage
 from jaxml.models.ridge_moments import RidgeFromMoments
 from jaxml.models.ridge_streamed import RidgeByStreamedQr
+from jaxml.models.ridge_tridiagonal import RidgeByTridiagonal, suits_tridiagonal
 from jaxml.models.smooth_paths import DualSharedCurvature, SharedCurvature
 
 MAX_RANK = 10_000
@@ -149,7 +150,7 @@ def routes(model: Linear, job: Job, hyper: Hyper, *, fast: bool) -> list[Route]:
 def _fast_paths(model: Linear, job: Job, hyper: Hyper, n_train: int) -> tuple[Path, ...]:
     design, objective = model.design, model.objective
     if objective is None:
-        return () if model.lasso else _ridge_paths(model, job)
+        return () if model.lasso else _ridge_paths(model, job, hyper)
     if objective.shape == "kinked":
         return ()
     if not design.termwise:
@@ -169,19 +170,19 @@ def _fast_paths(model: Linear, job: Job, hyper: Hyper, n_train: int) -> tuple[Pa
     return tuple(sparse.ProximalNewton(job, design, objective, width) for width in widths)
 
 
-def _ridge_paths(model: Linear, job: Job) -> tuple[Path, ...]:
-    paths: list[Callable[[Job, Design], Path]] = [RidgeDual if model.wide else RidgeFromMoments]
-    if job.streams and not model.wide:
-        paths.append(RidgeByStreamedQr)
-    if job.plan.is_leave_one_out and job.squared_errors_suffice[TRAIN] and not model.design.standardize:
-        if not model.wide and job.plan.n_rows > _REFIT_EACH_ROW:
-            paths.insert(0, RidgeByQrLeverage)
-        paths.insert(0, RidgeDualByLeverage if model.wide else RidgeByLeverage)
-    first = _in_float32(RidgeFromMoments, job, model.design) if paths[0] is RidgeFromMoments else ()
-    terms = model.design.terms
-    if paths[0] is RidgeFromMoments and terms.degree == 1 and terms.size >= _MANY_TERMS and job.plan.n_splits:
-        paths.insert(0, partial(RidgeFromMoments, method="bare"))
-    return *first, *(path(job, model.design) for path in paths)
+def _ridge_paths(model: Linear, job: Job, hyper: Hyper) -> tuple[Path, ...]:
+    design, plan = model.design, job.plan
+    by_leverage = plan.is_leave_one_out and job.squared_errors_suffice[TRAIN] and not design.standardize
+    if model.wide:
+        return *([RidgeDualByLeverage(job, design)] if by_leverage else []), RidgeDual(job, design)
+    first: list[Path] = []
+    if by_leverage:
+        first.append(RidgeByLeverage(job, design))
+        first += [RidgeByQrLeverage(job, design)] if plan.n_rows > _REFIT_EACH_ROW else []
+    else:
+        first += _in_float32(RidgeFromMoments, job, design)
+        first += [RidgeByTridiagonal(job, design)] if suits_tridiagonal(job, design, hyper) else []
+    return *first, RidgeFromMoments(job, design), *([RidgeByStreamedQr(job, design)] if job.streams else [])
 
 
 def _in_float32(path: Callable[..., Path], job: Job, design: Design, *more: Any) -> tuple[Path, ...]:

@@ -16,9 +16,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxml.core.algebra import diagonal, namespace, outer
+from jaxml.core.algebra import diagonal, dots, namespace, outer
 from jaxml.core.compiling import next_power_of_two
 from jaxml.core.devices import on_cpu
+from jaxml.core.plan import TEST, TRAIN
 from jaxml.core.tiles import Rows, gather, largest_tile, sum_by_set, sum_of_products
 from jaxml.models.basis import Design, Frame, expand, penalty_factor, working_columns
 from jaxml.models.row_sets import Counts, RowSets
@@ -39,6 +40,15 @@ class Moments(NamedTuple):
     squares: Any
     """(targets,)"""
 
+    @property
+    def sides(self) -> tuple["Moments", "Moments"]:
+        """Of moments whose last leading axis is the training side, then the test side."""
+        train, test = (
+            Moments(self.gram[..., side, :, :], self.cross[..., side, :, :], self.squares[..., side, :])
+            for side in (TRAIN, TEST)
+        )
+        return train, test
+
 
 class Geometry(NamedTuple):
     """One training set's centred terms, without the constant."""
@@ -54,7 +64,9 @@ class Geometry(NamedTuple):
     """``factor @ slopes`` are the slopes of the model's own terms."""
 
 
-def split_moments(design: Design, frame: Frame, y_shift: Any, rows: Rows, sets: RowSets | Counts) -> Moments:
+def split_moments(
+    rows: Rows, sets: RowSets | Counts, frame: Frame, y_shift: Any, *, design: Design
+) -> Moments:
     """With leading axes (splits, 2): the training side, then the test side."""
     if isinstance(sets, Counts):
         both = counted_moments(design, frame, y_shift, rows, sets, lambda counts: (counts, counts == 0))
@@ -114,7 +126,7 @@ def counted_moments(
 def sum_with_counts(function: Callable[[Rows, Any], Any], rows: Rows, counts: Counts, width: int) -> Any:
     """Add up ``function(tile, its counts)``, which holds about ``width`` numbers per row besides them."""
     n_splits, n_rows = counts.of_rows.shape
-    in_cache = max(next_power_of_two(_COUNTED_TILE_CELLS / (n_splits + width)), 64)
+    in_cache = max(next_power_of_two(_COUNTED_TILE_CELLS / (n_splits + width)), 256)
     most = in_cache if on_cpu() else largest_tile()
     size = n_rows if n_rows <= most else math.gcd(n_rows, most)
 
@@ -141,8 +153,8 @@ def geometry(design: Design, frame: Frame, gram: Any) -> Geometry:
     def spread(combination: Any) -> Any:
         net, gross = diagonal(centred), squares
         if not linear:  # Otherwise the combinations are the terms themselves.
-            net = xp.vecdot(combination @ centred, combination)
-            gross = xp.vecdot(combination**2, squares[..., None, :])
+            net = dots(combination @ centred, combination)
+            gross = dots(combination**2, squares[..., None, :])
         doubts.append(net * _MAX_CANCELLATION < gross * design.strictness)
         return xp.where(gross > 0, xp.sqrt(net / mass), 1.0)
 

@@ -17,10 +17,10 @@ from jaxml.core.protocol import Cost, Fit, Fits, Hyper, Job
 from jaxml.core.status import Status
 from jaxml.core.tiles import Rows, products, sum_rows
 from jaxml.models.basis import Coefficients, Design, Frame, expand
+from jaxml.models.moment_path import MomentPath
 from jaxml.models.moments import counted_moments, geometry, sum_with_counts
 from jaxml.models.objective import Objective
 from jaxml.models.quasi_newton import MIN_PIVOT
-from jaxml.models.ridge_moments import MomentPath
 from jaxml.models.row_sets import Counts, counts_of, goes_by_counts
 from jaxml.solvers import newton, relative_step
 

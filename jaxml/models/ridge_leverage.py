@@ -17,10 +17,10 @@ from jaxml.core.protocol import Cost, Fit, Fits, Hyper, Job
 from jaxml.core.status import Status
 from jaxml.core.tiles import Rows, products, sum_rows, take, tile_size
 from jaxml.metrics import SQUARED_ERROR, term_sum
-from jaxml.models.basis import Design, Frame, expand, own_frame
+from jaxml.models.basis import Design, Frame, expand, own_frame, with_level
+from jaxml.models.moment_path import MomentPath
 from jaxml.models.moments import Moments, geometry
 from jaxml.models.qr import Factor, factorise, whiten
-from jaxml.models.ridge_moments import MomentPath
 from jaxml.models.spectrum import (
     TOLERANCE,
     error_yardstick,
@@ -183,7 +183,7 @@ def _leave_out(
 ) -> Any:
     moments = jax.tree.map(lambda array: array[0, TRAIN], moments)
     shape = geometry(design, frame, moments.gram)
-    ridges = solve_ridges(design, shape, moments, y_shift, alphas, degrees, "whitened")
+    ridges = solve_ridges(design, shape, moments, y_shift, alphas, degrees)
     gain, share, mass = ridges.gain, ridges.share, shape.mass
 
     def from_residuals(tile: Rows) -> Any:
@@ -234,8 +234,7 @@ def _leave_out(
             found._replace(prediction=found.prediction + y_shift if predict else None)
         )
 
-    coef = ridges.coef + jnp.outer(y_shift, jnp.arange(design.terms.size) == 0)
-    return jax.lax.map(of_tile, held_out_rows), coef, ridges.coef_error
+    return jax.lax.map(of_tile, held_out_rows), with_level(ridges.coef, y_shift), ridges.coef_error
 
 
 @kernel

@@ -8,7 +8,8 @@ from jaxml.core.compiling import EPS
 from jaxml.core.plan import TEST
 from jaxml.core.protocol import Cost, Fit, Fits, Hyper
 from jaxml.core.status import Status
-from jaxml.models.ridge_moments import MomentPath, RidgeFromMoments
+from jaxml.models.moment_path import MomentPath
+from jaxml.models.ridge_moments import RidgeFromMoments
 from jaxml.resampling.pairs import PairPlan
 
 _TOLERANCE = 1e-7

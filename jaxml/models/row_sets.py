@@ -16,7 +16,7 @@ from jaxml.resampling.on_device import DevicePlan
 from jaxml.resampling.pieces import PiecedPlan, Pieces
 
 _COVER_MIN_ROWS, _COVER_MAX_TERMS = 4096, 3000
-_MIN_COUNTED_SPLITS, _MAX_ROW_PRODUCTS = 8, 20_000
+_MIN_COUNTED_SPLITS, _MAX_ROW_PRODUCTS = 8, 40_000
 
 
 class RowSets(NamedTuple):

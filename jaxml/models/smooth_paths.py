@@ -16,10 +16,10 @@ from jaxml.core.protocol import Cost, Fit, Fits, Hyper, Job
 from jaxml.core.status import Status
 from jaxml.core.tiles import Rows, products, sum_rows
 from jaxml.models.basis import Coefficients, Design, Frame, expand, rounding_level, row_space, with_constant
+from jaxml.models.moment_path import MomentPath
 from jaxml.models.moments import Geometry, geometry
 from jaxml.models.objective import Objective
 from jaxml.models.problem import Problem
-from jaxml.models.ridge_moments import MomentPath
 from jaxml.models.shared_curvature import solve
 from jaxml.models.sparse import to_model_terms
 

@@ -5,11 +5,11 @@ alpha ``a``, and ``V' G V`` the diagonal ``share``. Whitening by the sum, rather
 full accuracy for columns on far scales and for collinear ones alike.
 """
 
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxml.core.algebra import diagonal, eigh, namespace, outer, whitening
+from jaxml.core.algebra import diagonal, dots, eigh, namespace, outer, whitening
 from jaxml.core.compiling import EPS
 from jaxml.core.status import Status
 from jaxml.models.basis import Design, Frame, in_original_units, with_constant
@@ -20,13 +20,12 @@ TOLERANCE = 1e-9
 
 _COEFFICIENT_TOLERANCE = 1e-7
 
-Method = Literal["whitened", "lone", "bare"]
-"""Where all alphas are equal, the whitening alone solves for that "lone" one. Where the penalty is diagonal,
-a "bare" decomposition takes half the work, and rounds as coarsely as its largest eigenvalue."""
-
 
 class Ridges(NamedTuple):
-    """Solutions for (degrees, alphas), after any axes of the moments'. ``mode`` is the decomposition's."""
+    """Solutions for (degrees, alphas), after any axes of the moments'. ``mode`` is the decomposition's.
+
+    An axis along which an array does not vary may have length 1.
+    """
 
     coef: Any
     """(degree, alpha, target, term), for the shifted target."""
@@ -63,35 +62,24 @@ def solve_ridges(
     y_shift: Any,
     alphas: Any,
     degrees: tuple[int, ...],
-    method: Method,
+    lone: bool = False,
 ) -> Ridges:
-    xp, lone, mass = namespace(shape.gram), method == "lone", shape.mass[..., None]
+    """Where all alphas are equal, the whitening alone solves for that ``lone`` one."""
+    xp, mass = namespace(shape.gram), shape.mass[..., None]
     reference = _reference_alpha(shape, alphas)[..., None]
     magnitude = diagonal(shape.gram) + reference * diagonal(shape.penalty) + mass * shape.means**2
-    if method == "bare":
-        root = diagonal(shape.factor)
-        values, rotation = eigh(shape.gram / outer(root, root))
-        vectors = (rotation * outer(1 / root, (values + reference) ** -0.5))[..., None, :, :]
-        share, magnitude = (
-            (values / (values + reference))[..., None, :],
-            magnitude + values[..., -1:] * root**2,
-        )
+    sizes = np.array([design.terms.size_at(degree) - 1 for degree in degrees])
+    # The whitening is triangular, so each lower degree's problem is a leading block of the highest's.
+    whiten = whitening(shape.gram + reference[..., None] * shape.penalty)
+    if lone:
+        linear = design.terms.degree == 1
+        roots = whiten * diagonal(shape.factor)[..., None, :] if linear else whiten @ shape.factor.mT
+        share, vectors = _each_fit(abs(1 - reference * dots(roots, roots))), whiten.mT[..., None, :, :]
+        ratio, gain = 1.0 * (alphas > 0), 1.0 * (np.arange(whiten.shape[-1]) < sizes[:, None, None])
     else:
-        sizes = np.array([design.terms.size_at(degree) - 1 for degree in degrees])
-        whiten = whitening(shape.gram + reference[..., None] * shape.penalty)
-        if lone:
-            roots = (
-                whiten @ shape.factor.mT
-                if design.terms.degree > 1
-                else whiten * diagonal(shape.factor)[..., None, :]
-            )
-            share, vectors = _leading_rows(whiten, reference * xp.vecdot(roots, roots), sizes)
-        else:
-            share, vectors = _leading_modes(shape.gram, whiten, sizes)
-    share = xp.clip(share, 0, 1)[..., None, :]
-
-    ratio = xp.where(alphas > 0, 1.0 if lone else alphas / reference[..., None], 0.0)
-    gain = 1 / (share + (xp.ones_like(ratio) if lone else ratio)[..., None] * (1 - share))
+        share, vectors = _leading_modes(shape.gram, whiten, sizes)
+        ratio = xp.where(alphas > 0, alphas / reference[..., None], 0.0)
+        gain = 1 / (share + ratio[..., None] * (1 - share))
     cross = train.cross[..., 1:] - outer(train.cross[..., 0], shape.means)
     loadings = (cross[..., None, :, :] @ vectors)[..., None, :, :]
     slopes = _times(gain[..., None, :] * loadings, vectors.mT)
@@ -110,25 +98,13 @@ def _each_fit(array: Any) -> Any:
 
 
 def _times(vectors: Any, matrices: Any) -> Any:
-    """(degree, alpha, target, term) times (degree, term, column), in one product for each degree."""
-    product = vectors.reshape(*vectors.shape[:-3], -1, vectors.shape[-1]) @ matrices
+    """(degree, alpha, target, term) times (degree, term, column), in one product for each matrix."""
+    product = vectors.reshape(*vectors.shape[:-4], matrices.shape[-3], -1, vectors.shape[-1]) @ matrices
     return product.reshape(*vectors.shape[:-1], -1)
 
 
-def _leading_rows(whiten: Any, held: Any, sizes: np.ndarray) -> tuple[Any, Any]:
-    """The whitening is triangular, so each lower degree's problem is a leading block of the highest's.
-
-    ``held`` is the penalty's share of each row.
-    """
-    xp, used = namespace(whiten), np.arange(whiten.shape[-1]) < sizes[:, None]
-    rows = whiten[..., None, :, :]
-    return xp.where(used, 1 - held[..., None, :], 1.0), (
-        rows if used.all() else xp.where(used[..., None], rows, 0.0)
-    ).mT
-
-
 def _leading_modes(gram: Any, whiten: Any, sizes: np.ndarray) -> tuple[Any, Any]:
-    """The same blocks, decomposed. They are padded with zero vectors, which add nothing to any solution."""
+    """Padded with zero vectors, which add nothing to any solution."""
     xp, whitened = namespace(gram), whiten @ gram @ whiten.mT
     shares, vectors = [], []
     for size in sizes.tolist():
@@ -136,7 +112,7 @@ def _leading_modes(gram: Any, whiten: Any, sizes: np.ndarray) -> tuple[Any, Any]
         shares.append(xp.concatenate([values, xp.ones_like(gram[..., 0, size:])], axis=-1))
         modes = whiten[..., :size, :].mT @ rotation
         vectors.append(xp.concatenate([modes, xp.zeros_like(gram[..., size:])], axis=-1))
-    return xp.stack(shares, axis=-2), xp.stack(vectors, axis=-3)
+    return xp.clip(xp.stack(shares, axis=-2), 0, 1)[..., None, :], xp.stack(vectors, axis=-3)
 
 
 def _reference_alpha(shape: Geometry, alphas: Any) -> Any:
@@ -150,7 +126,7 @@ def _reference_alpha(shape: Geometry, alphas: Any) -> Any:
 def squared_error(coef: Any, moments: Moments, strictness: float = 1) -> tuple[Any, Any]:
     """The mean squared error as a quadratic form, and whether it kept enough digits."""
     xp, gram, squares = namespace(coef), moments.gram[..., None, :, :], _each_fit(moments.squares)
-    net = xp.vecdot(_times(coef, gram) - 2 * moments.cross[..., None, None, :, :], coef) + squares
+    net = dots(_times(coef, gram) - 2 * moments.cross[..., None, None, :, :], coef) + squares
     gross = _times(coef**2, diagonal(gram)[..., None])[..., 0] + squares
     return xp.maximum(net, 0) / gram[..., :1, :1], net * TOLERANCE >= 16 * EPS * strictness * gross
 
