@@ -56,7 +56,21 @@ class Terms:
         factors = xp.concatenate([xp.ones_like(columns[:1]), columns])
         if self.degree == 1:
             return factors[subset]
+        if xp is np:
+            return self._from_lower_degrees(factors)[subset]
         return math.prod(gather(factors, index) for index in self.factors[subset].T)
+
+    def _from_lower_degrees(self, factors: np.ndarray) -> np.ndarray:
+        """NumPy cannot fuse a product. A run of terms is one column times the last of the degree before."""
+        terms, end = np.empty((self.size, *factors.shape[1:]), factors.dtype), len(factors)
+        terms[:end] = factors
+        for degree in range(1, self.degree):
+            below = end
+            for column in range(1, len(factors)):
+                count = math.comb(self.n_columns - column + degree, degree)
+                np.multiply(terms[column], terms[below - count : below], out=terms[end : end + count])
+                end += count
+        return terms
 
     def translation(self, offset: Any) -> Any:
         """The lower triangular T with ``expand(x + offset) == T @ expand(x)``, for each row of offsets."""

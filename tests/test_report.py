@@ -15,7 +15,7 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 import jaxml as jm
-from jaxml.studies.report.small import LogisticRegression, Ridge
+from jaxml.studies.report.small import LogisticRegression
 
 N, TARGET = 100, "房价 $a$ <script>alert(1)</script>"
 RANDOM = np.random.default_rng(0)
@@ -65,7 +65,7 @@ def test_the_test_rows_have_no_say(plain):
 
 @settings(max_examples=8)
 @given(st.integers(0, 999), st.sampled_from([12, 60]))
-def test_the_small_path_agrees_with_scikit_learn(seed, n_rows):
+def test_the_default_ridge_agrees_with_scikit_learn(seed, n_rows):
     random = np.random.default_rng(seed)
     x, weight = random.normal(size=(n_rows, 2)), random.integers(1, 4, n_rows)
     features = np.column_stack(
@@ -73,9 +73,8 @@ def test_the_small_path_agrees_with_scikit_learn(seed, n_rows):
     )
     y, grid = x[:, 0] * x[:, 1] + random.normal(size=n_rows), {"degree": [1, 3], "alpha": [0.01, 10]}
     result = jm.sweep(
-        Ridge(standardize=True), features, y, grid, cv=2, metrics=["mse", "mae"], sample_weight=weight
+        jm.Ridge(standardize=True), features, y, grid, cv=2, metrics=["mse", "mae"], sample_weight=weight
     )
-    assert result.path == "moments in NumPy"
 
     def predictions(rows, degree, alpha):
         steps = StandardScaler(), PolynomialFeatures(degree), StandardScaler(), linear_model.Ridge(alpha)
@@ -121,7 +120,7 @@ def test_a_small_report_compiles_nothing_and_a_singular_fit_is_passed_on(compila
     jm.report(X[:77], Y[:77] > 0)
     assert not compilations
     twins = np.array([[1.0, 1], [2, 2], [3, 3], [4, 4]])
-    assert Ridge(0, standardize=True).fit(twins, 2 * twins[:, 0]).coef_ == pytest.approx([1, 1])
+    assert jm.Ridge(0, standardize=True).fit(twins, 2 * twins[:, 0]).coef_ == pytest.approx([1, 1])
 
 
 def test_a_few_groups_support_no_claim():

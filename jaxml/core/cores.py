@@ -130,9 +130,18 @@ def in_parts(call: Callable[[slice], Any], total: int, cells: float, flops: floa
     return parts[0] if len(parts) == 1 else jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
 
 
+def vmapped(function: Callable[[Any], Any], batch: Any) -> Any:
+    """``vmap`` traces a loop several times over, which a batch of one is spared."""
+    if len(jax.tree.leaves(batch)[0]) > 1:
+        return jax.vmap(function)(batch)
+    found = function(jax.tree.map(lambda array: array[0], batch))
+    return jax.tree.map(lambda array: jax.numpy.asarray(array)[None], found)
+
+
 def over_batch(function: Callable[[Any], Any], batch: Any) -> Any:
-    """``vmap`` for loops of uneven length. A CPU takes them in turn, so that none waits for the slowest."""
-    return jax.lax.map(function, batch) if devices.on_cpu() else jax.vmap(function)(batch)
+    """For loops of uneven length. A CPU takes them in turn, so that none waits for the slowest."""
+    in_turn = devices.on_cpu() and len(jax.tree.leaves(batch)[0]) > 1
+    return jax.lax.map(function, batch) if in_turn else vmapped(function, batch)
 
 
 class _SerialLapack:

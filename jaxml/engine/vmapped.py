@@ -3,12 +3,11 @@
 from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxml.core.compiling import kernel
-from jaxml.core.cores import across_devices
-from jaxml.core.protocol import Cost, Fits, Hyper, Job, Model
+from jaxml.core.cores import THREADED_MATRIX, across_cores, over_batch, vmapped
+from jaxml.core.protocol import Cost, Fit, Fits, Hyper, Job, Model
 from jaxml.core.tiles import Rows
 
 
@@ -22,18 +21,31 @@ class Vmapped:
         return self.model.cost(self.job, n_lines)
 
     def run(self, splits: np.ndarray, hyper: Hyper, small: bool) -> Fits:
-        fit = partial(_fit, self.job.rows, hyper=hyper, model=self.model, small=small)
-        return across_devices(fit, self.job.weights(splits))
+        cost = self.cost(1)
+        in_turn = cost.fit_flops > cost.split_flops
+        fit = partial(_fit, self.job.rows, hyper=hyper, model=self.model, in_turn=in_turn, small=small)
+        return across_cores(
+            fit, self.job.weights(splits), threads=not small and cost.matrix_size < THREADED_MATRIX
+        )
 
 
 @kernel
-def _fit(rows: Rows, weights: Any, hyper: Hyper, *, model: Model) -> Fits:
+def _fit(rows: Rows, weights: Any, hyper: Hyper, *, model: Model, in_turn: bool) -> Fits:
+    """Nested axes let ``vmap`` share whatever does not read the inner hyperparameters.
+
+    Fits that cost more than what they would share are long loops, which are better taken ``in_turn``.
+    """
+    shared = {name: values for name, values in hyper.items() if name in model.shared}
+    own = {name: values for name, values in hyper.items() if name not in model.shared}
+    along = over_batch if in_turn else vmapped
+
     def of_split(weight: Any) -> Fits:
         resample = rows._replace(weight=weight)
         basis = model.prepare(resample)
-        # Nested axes let vmap share whatever does not read the inner hyperparameters.
-        along_line = {name: None if name in model.shared else 0 for name in hyper}
-        fit_line = jax.vmap(lambda point: model.fit(basis, resample, **point), (along_line,))
-        return Fits(basis, jax.vmap(fit_line)(hyper))
 
-    return jax.vmap(of_split)(weights)
+        def of_line(line: tuple[Hyper, Hyper]) -> Fit:
+            return along(lambda point: model.fit(basis, resample, **line[0], **point), line[1])
+
+        return Fits(basis, along(of_line, (shared, own)))
+
+    return over_batch(of_split, weights)

@@ -19,6 +19,8 @@ from jaxml.models.sparse import target_mean, to_model_terms, unit_terms, working
 from jaxml.models.spectrum import squared_error, status_from
 from jaxml.models.tableau import Quadratic
 
+_SMALL_WORK = 10**6
+
 
 class LassoFromMoments(MomentPath):
     """By homotopy with room for ``width`` coefficients, or without a width by thresholding."""
@@ -38,6 +40,9 @@ class LassoFromMoments(MomentPath):
         return Cost(split_bytes, 48 * size * targets, split_flops, targets * (6 * size**2 + 1e5), size)
 
     def run(self, splits: np.ndarray, hyper: Hyper, small: bool) -> Fits:
+        moments = self.moments(splits, small)
+        # From here on the rows do not count.
+        small = small or (0 < self.width**3 * moments.squares[:, 0].size * len(hyper["alpha"]) <= _SMALL_WORK)
         solve = partial(
             _from_moments,
             frame=self.frame,
@@ -48,7 +53,6 @@ class LassoFromMoments(MomentPath):
             pure=bool((hyper["l1_ratio"] == 1).all()),
             small=small,
         )
-        moments = self.moments(splits, small)
         coef, errors, error = across_cores(solve, moments, threads=not small)
         errors, error = np.asarray(errors), np.asarray(error)
         fit = Fit(Coefficients(coef), None, error, status_from(error, self.tol))

@@ -17,16 +17,20 @@ from jaxml.models.moments_in_place import moments_in_place
 from jaxml.models.row_sets import counts_of, goes_by_counts, pieces_of, row_sets
 from jaxml.resampling.pieces import Pieces
 
+_FEW_TARGETS, _FEW_SPLITS, _FEW_CELLS = 32, 100, 3_000_000
+"""Up to here, a kernel would save some milliseconds, and take a second to compile."""
 _FETCH_FLOPS = 100
 """Fetching and scaling a number takes as long as this many of a matrix product's operations."""
 
 _moments = kernel(split_moments)
 
 
-def reads_in_place(job: Job, design: Design, small: bool) -> bool:
+def reads_in_place(job: Job, design: Design) -> bool:
     """If so, ``moments_by_part`` serves, and nothing is compiled."""
-    at_hand = on_one_cpu() and type(job.data.X) is np.ndarray
-    return at_hand and (design.terms.degree == 1 or small) and not goes_by_counts(job, design.terms)
+    data, terms = job.data, design.terms
+    cells = data.n_rows * terms.size * max(job.plan.n_splits / _FEW_SPLITS, 1)
+    suits = data.n_targets <= _FEW_TARGETS and (terms.degree == 1 or cells <= _FEW_CELLS)
+    return suits and on_one_cpu() and type(data.X) is np.ndarray and not goes_by_counts(job, terms)
 
 
 class MomentPath:
@@ -38,7 +42,7 @@ class MomentPath:
     def moments(self, splits: np.ndarray, small: bool) -> Moments:
         """With leading axes (splits, 2): the training side, then the test side."""
         job, size = self.job, self.design.terms.size
-        if reads_in_place(job, self.design, small):
+        if reads_in_place(job, self.design):
             return self.moments_by_part(splits)(slice(None))
         if job.streams and 64 * (job.plan.n_splits + 1) * (size**2 + job.plan.n_splits) <= job.budget:
             return jax.tree.map(lambda array: array[splits], self._of_every_split)

@@ -1,20 +1,18 @@
 """Moments on a CPU, from the rows where they lie.
 
-BLAS does half the work of XLA's product, which does not know that the result is symmetric, and X is never
-copied. Polynomial terms are stored, so they come this way only if they are few.
+BLAS does half the work of XLA's product, which does not know that the result is symmetric. X is never copied,
+and nothing is compiled. XLA is still the quicker at making many polynomial terms, and with many targets.
 """
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from jaxml.core.cores import in_threads, serial_lapack
 from jaxml.core.data import Data
-from jaxml.features import Terms
-from jaxml.models.basis import Design, Frame, expand
+from jaxml.models.basis import Design, Frame
 from jaxml.models.moments import Moments
 from jaxml.resampling.pieces import Pieces
 
@@ -27,36 +25,30 @@ def moments_in_place(
     design: Design, frame: Frame, y_shift: np.ndarray, data: Data, pieces: Pieces, n_threads: int
 ) -> Callable[[slice], Moments]:
     """As ``split_moments``, for a run of the splits. A run is added up only when it is wanted."""
-    size, weighted = design.terms.size, data.weighted
-    sets = pieces.sets
+    size, sets = design.terms.size, pieces.sets
     if len(data.live_rows) < data.n_rows:
         sets = [rows[data.weight[rows] > 0] for rows in sets]
-    runs, owner, thread = _share_out(sets, n_threads)
-    sums, squares = np.zeros((len(runs), size + data.n_targets, size)), np.zeros((len(runs), data.n_targets))
-    height = min(
-        max(_TILE_CELLS // (size + data.n_targets), _SHORTEST_TILE, 4 * size), max(map(len, runs), default=1)
+    # With the sets end to end, each thread takes an equal share. A segment lies within one set and one share.
+    ends = np.cumsum([0, *map(len, sets)])
+    order = sets[0] if len(sets) == 1 else np.concatenate(sets)
+    shares = len(order) * np.arange(n_threads + 1) // n_threads
+    cuts = np.union1d(ends, shares)
+    owner = ends.searchsorted(cuts[:-1], "right") - 1
+    sums, squares = (
+        np.zeros((len(owner), size + data.n_targets, size)),
+        np.zeros((len(owner), data.n_targets)),
     )
-    terms_at = _reader(design.terms, frame, data.X, height)
-
-    def add(run: int, rows: np.ndarray) -> None:
-        inner = terms_at(rows)
-        edge = np.ones((1 + data.n_targets, len(rows)))  # The constant, and the targets.
-        np.subtract(_rows_of(data.y, rows), y_shift, out=edge[1:].T)
-        if weighted:
-            edge *= np.sqrt(data.weight[rows])
-            inner *= edge[0, :, None]
-        squares[run] += np.vecdot(edge[1:], edge[1:])
-        inner, edge = design.for_products(inner), design.for_products(edge)
-        border = np.column_stack([edge @ edge[0], edge @ inner])
-        sums[run, 0] += border[0]
-        sums[run, size:] += border[1:]
-        sums[run, 1:size, 1:] += inner.T @ inner
+    height = min(max(_TILE_CELLS // (size + data.n_targets), _SHORTEST_TILE, 4 * size), len(order) + 1)
+    read = _reader(design, frame, y_shift, data, height)
 
     @np.errstate(all="ignore")
-    def of_thread(number: int) -> None:
-        for run in np.flatnonzero(thread == number).tolist():
-            for start in range(0, len(runs[run]), height):
-                add(run, runs[run][start : start + height])
+    def of_share(number: int) -> None:
+        for start in range(shares[number], shares[number + 1], height):
+            terms, border = read(order[start : min(start + height, shares[number + 1])])
+            first, last = cuts.searchsorted([start + 1, start + len(terms)]).tolist()
+            for segment in range(first - 1, last):
+                rows = slice(max(cuts[segment] - start, 0), cuts[segment + 1] - start)
+                _add(design, terms[rows], border[rows], sums[segment], squares[segment])
 
     @np.errstate(all="ignore")
     def of_splits(splits: slice) -> Moments:
@@ -67,36 +59,47 @@ def moments_in_place(
         return Moments(found[:, :, :size], found[:, :, size:], of_targets)
 
     with serial_lapack if n_threads > 1 else nullcontext():
-        in_threads(of_thread, range(n_threads))
+        in_threads(of_share, range(n_threads))
     sums[:, 1:size, 0] = sums[:, 0, 1:]
     return of_splits
 
 
-@np.errstate(all="ignore")
-def _reader(terms: Terms, frame: Frame, X: np.ndarray, height: int) -> Callable[[np.ndarray], np.ndarray]:
-    """From up to ``height`` positions to a new array of those rows' working terms, without the constant."""
-    if terms.degree > 1:
-        return partial(_rows_of, expand(terms, frame, X, axis=1)[:, 1:].copy())
-    repeats = height if terms.size < _SHORT_ROW else 1
-    shift, factor = (np.tile(each, (repeats, 1)) for each in (frame.shift, 1 / frame.scale))
+def _add(
+    design: Design, terms: np.ndarray, border: np.ndarray, sums: np.ndarray, squares: np.ndarray
+) -> None:
+    size = design.terms.size
+    squares += np.einsum("rt,rt->t", border[:, 1:], border[:, 1:])
+    terms, border = design.for_products(terms), design.for_products(border)
+    edges = np.column_stack([border[:, 0] @ border, border.T @ terms])
+    sums[0] += edges[0]
+    sums[size:] += edges[1:]
+    sums[1:size, 1:] += terms.T @ terms
 
-    def read(rows: np.ndarray) -> np.ndarray:
-        columns = _rows_of(X, rows)
-        columns -= shift[: len(rows)]
-        columns *= factor[: len(rows)]
-        return columns
+
+def _reader(
+    design: Design, frame: Frame, y_shift: np.ndarray, data: Data, height: int
+) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
+    """Of up to ``height`` rows: the terms after the constant, and a border of the constant and the targets.
+
+    Both are multiplied by the roots of the weights.
+    """
+    repeats, weighted = height if data.X.shape[1] < _SHORT_ROW else 1, data.weighted
+    with np.errstate(over="ignore"):
+        shift, factor = (np.tile(each, (repeats, 1)) for each in (frame.shift, 1 / frame.scale))
+
+    def read(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        terms = _rows_of(data.X, rows)
+        terms -= shift[: len(rows)]
+        terms *= factor[: len(rows)]
+        terms = design.terms.expand(terms.T)[1:].T if design.terms.degree > 1 else terms
+        border = np.ones((len(rows), 1 + data.n_targets), order="F")
+        np.subtract(_rows_of(data.y, rows), y_shift, out=border[:, 1:])
+        if weighted:
+            border *= np.sqrt(data.weight[rows, None])
+            terms *= border[:, :1]
+        return terms, border
 
     return read
-
-
-def _share_out(sets: list[np.ndarray], n_threads: int) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
-    """Runs of rows, each with the number of its set and of its thread. The threads get equally many rows."""
-    ends = np.cumsum([0, *map(len, sets)])
-    shares = ends[-1] * np.arange(n_threads) // n_threads
-    cuts = np.union1d(ends, shares)
-    owner, thread = (starts.searchsorted(cuts[:-1], "right") - 1 for starts in (ends, shares))
-    places = zip(owner, cuts[:-1] - ends[owner], np.diff(cuts), strict=True)
-    return [sets[number][start : start + length] for number, start, length in places], owner, thread
 
 
 def _rows_of(array: Any, rows: np.ndarray) -> np.ndarray:

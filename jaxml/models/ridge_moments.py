@@ -73,8 +73,11 @@ class RidgeFromMoments(MomentPath):
         n_fits, lone = alphas.size * job.data.n_targets, alphas.shape[1] == 1 and not np.ptp(alphas)
         task = _Task(self.design, tuple(hyper["degree"].tolist()), lone, scored=job.plan.n_splits > 0)
         shared = {"frame": self.frame, "y_shift": self.y_shift, "alphas": alphas, "task": task}
-        if reads_in_place(job, self.design, small) and n_fits * size <= _UNFUSED_CELLS:
-            moments, cells = self.moments_by_part(splits), size * (len(alphas) * size + n_fits)
+        if reads_in_place(job, self.design) and n_fits * size <= _UNFUSED_CELLS:
+            moments, cells = (
+                self.moments_by_part(splits),
+                size * ((1 if lone else len(alphas)) * size + n_fits),
+            )
             return in_parts(
                 lambda part: _fit_and_score(moments(part), **shared), len(splits), cells, 20 * size * cells
             )

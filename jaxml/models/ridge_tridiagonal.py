@@ -30,7 +30,7 @@ def suits_tridiagonal(job: Job, design: Design, hyper: Hyper) -> bool:
     """One alpha needs no decomposition, and many fits are quicker from eigenvectors."""
     size, alphas = design.terms.size, hyper["alpha"]
     few_fits = size >= _MANY_TERMS and np.ptp(alphas) > 0 and 2 * len(alphas) * job.data.n_targets < size
-    return bool(few_fits) and reads_in_place(job, design, small=False)
+    return bool(few_fits) and design.terms.degree == 1 and reads_in_place(job, design)
 
 
 class RidgeByTridiagonal(RidgeFromMoments):
