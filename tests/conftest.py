@@ -13,6 +13,7 @@ import pytest
 from hypothesis import settings
 
 from jaxml.core import compiling, tiles
+from jaxml.models import moment_path
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # So that the workers can share a GPU.
 jax.config.update("jax_num_cpu_devices", 3)  # Studies use the first, unless a test asks for more.
@@ -56,6 +57,13 @@ def compilations():
     jax.monitoring.register_event_duration_secs_listener(listen)
     yield events
     jax.monitoring.unregister_event_duration_listener(listen)
+
+
+@pytest.fixture(params=["NumPy", "XLA"])
+def on_both_backends(request, monkeypatch):
+    """Small least squares would otherwise never reach the kernels that large jobs and devices run."""
+    if request.param == "XLA":
+        monkeypatch.setattr(moment_path, "_FEW_TARGETS", 0)
 
 
 @pytest.fixture

@@ -28,6 +28,7 @@ def predictions(X, y, weight, train):
 
 
 @each_size
+@pytest.mark.usefixtures("on_both_backends")
 def test_folds_and_the_refit(n_rows):
     X, y, weight = data(n_rows)
     options = {"cv": 2, "sample_weight": weight}

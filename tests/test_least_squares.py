@@ -10,6 +10,8 @@ from sklearn.datasets import load_diabetes
 from sklearn.model_selection import ShuffleSplit, TimeSeriesSplit
 
 import jaxml as jm
+from jaxml.core import cores
+from jaxml.models import moments_in_place
 
 ALPHAS = [1e-3, 1.0, 100.0]
 VARIANTS = [(False, True), (True, True), ("terms", True), (False, False), (True, False)]
@@ -28,6 +30,35 @@ def check(X, y, degrees, path, *, cv=4, weight=None, solver="auto", alphas=ALPHA
 
 def weights(n_rows):
     return np.random.default_rng(1).uniform(0.1, 3, n_rows)
+
+
+@pytest.mark.parametrize(("standardize", "fit_intercept"), VARIANTS)
+@pytest.mark.usefixtures("on_both_backends")
+def test_one_alpha_on_several_degrees(standardize, fit_intercept):
+    options = {"weight": weights(120), "standardize": standardize, "fit_intercept": fit_intercept}
+    check(*peers.regression(targets=2), [1, 2, 3], "moments", alphas=[0.5], **options)
+
+
+@pytest.mark.parametrize(
+    "layout", [np.ascontiguousarray, np.asfortranarray, lambda X: X.repeat(2, 1)[:, ::2]]
+)
+@pytest.mark.parametrize("n_threads", [1, 3, 16])
+def test_threads_and_tiles_cut_folds_anywhere(layout, n_threads, monkeypatch):
+    monkeypatch.setattr(cores, "_n_cores", lambda: n_threads)
+    monkeypatch.setattr(cores, "_THREAD_FLOPS", 1)
+    monkeypatch.setattr(moments_in_place, "_TILE_CELLS", 1)
+    monkeypatch.setattr(moments_in_place, "_SHORTEST_TILE", 1)
+    X, y = peers.regression(203, targets=2)
+    X, weight = layout(X), weights(203) * (np.arange(203) % 5 > 0)
+    X.flags.writeable = y.flags.writeable = False
+    check(X, y, [1], "moments", cv=jm.kfold(7, repeats=2), weight=weight)
+
+
+def test_a_modest_sweep_on_a_cpu_compiles_nothing(compilations):
+    X, y = peers.regression(1234, 7)
+    grid = {"degree": [1, 2, 3], "alpha": ALPHAS}
+    jm.sweep(jm.Ridge(standardize=True), X, y, grid, metrics=["rmse", "r2"], device="cpu")
+    assert not compilations
 
 
 @pytest.mark.parametrize(("standardize", "fit_intercept"), VARIANTS)
@@ -122,16 +153,19 @@ def test_leave_one_out_with_a_row_of_leverage_one():
         [(np.arange(90) // 2, np.arange(60, 120))],
     ],
 )
+@pytest.mark.usefixtures("on_both_backends")
 def test_any_splits(cv):
     check(*peers.regression(), [1, 2], "moments", cv=cv, standardize=True)
 
 
 @pytest.mark.parametrize(("solver", "path"), [("auto", "moments"), ("qr", "vmap")])
+@pytest.mark.usefixtures("on_both_backends")
 def test_many_targets_and_many_tiles(solver, path):
     check(*peers.regression(5000, 2, targets=9), [1, 2], path, solver=solver)
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("on_both_backends")
 def test_covered_moments_with_rows_and_splits_spread_over_cores():
     check(
         *peers.regression(33_000, 6),
@@ -191,6 +225,7 @@ def awkward_columns(kind, random):
     ],
 )
 @pytest.mark.sampled
+@pytest.mark.usefixtures("on_both_backends")
 def test_awkward_columns_against_exact_arithmetic(kind, standardize):
     random = np.random.default_rng(0)
     X = np.column_stack(awkward_columns(kind, random)).astype(float)
@@ -247,6 +282,7 @@ def test_leave_one_out_on_collinear_columns_stays_a_closed_form(fit_intercept):
 
 @pytest.mark.parametrize("degree", [4, 8])
 @pytest.mark.parametrize("alpha", [0.0, 1e-6, 1.0, 1e6])
+@pytest.mark.usefixtures("on_both_backends")
 def test_raw_powers_of_years_against_exact_arithmetic(degree, alpha):
     X = np.arange(2000.0, 2024)[:, None]
     y = np.sin(X[:, 0] / 3)

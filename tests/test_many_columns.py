@@ -1,6 +1,7 @@
 """Hundreds of columns first take a quicker method, which must hand on what it cannot vouch for."""
 
 import numpy as np
+import peers
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import linear_model
@@ -33,6 +34,31 @@ def test_ridge(kind):
     result, coef = both(jm.Ridge(), linear_model.Ridge(solver="cholesky"), kind, [1e-3, 1.0, 100.0])
     assert result.path == "moments"
     assert_allclose(result.best_model.coef_, coef, rtol=1e-7)
+
+
+@pytest.mark.parametrize(("standardize", "fit_intercept"), [(True, True), (False, False), (True, False)])
+def test_ridge_with_weights_and_targets(standardize, fit_intercept):
+    (X, y), alphas = peers.regression(400, 130, targets=3), [1e-3, 1.0, 100.0]
+    options, weight = {"standardize": standardize, "fit_intercept": fit_intercept}, np.arange(400) % 3 / 2
+    result = jm.sweep(jm.Ridge(**options), X, y, {"alpha": alphas}, cv=3, sample_weight=weight)
+    train, test = peers.loop(peers.ridge, peers.mse, X, y, [1], alphas, result.splits, weight, **options)
+    assert_allclose([result.train["mse"], result.test["mse"]], [train[0], test[0]], rtol=1e-8)
+    refitted = peers.fit(peers.ridge(**result.best_params, **options), X, y, weight)
+    assert_allclose(result.best_model.predict(X), refitted.predict(X), atol=1e-8)
+
+
+@pytest.mark.parametrize("decades", [2, 3, 4, 5, 6, 7])
+@pytest.mark.parametrize("weak", [1, 130])
+def test_ridge_keeps_its_digits_as_directions_fade(decades, weak):
+    """The test rows vary freely where the training rows hardly do, which magnifies any error."""
+    random, alphas = np.random.default_rng(decades), [0.0, 1e-12, 1e-6, 1.0]
+    X, y = random.standard_normal((500, 130)), random.standard_normal(500)
+    X[:400, -weak:] *= np.geomspace(10.0**-decades, 1, weak)
+    X = X @ np.linalg.qr(random.standard_normal((130, 130)))[0]
+    result = jm.sweep(jm.Ridge(), X, y, {"alpha": alphas}, cv=[(np.arange(400), np.arange(400, 500))])
+    peers_fits = (linear_model.Ridge(alpha, solver="svd").fit(X[:400], y[:400]) for alpha in alphas)
+    expected = [np.mean((fit.predict(X[400:]) - y[400:]) ** 2) for fit in peers_fits]
+    assert_allclose(result.test["mse"][:, 0], expected, rtol=2e-8)
 
 
 @pytest.mark.parametrize("l1_ratio", [1.0, pytest.param(0.5, marks=pytest.mark.slow)])

@@ -9,7 +9,7 @@ import xarray as xr
 from jaxml.core.data import check_choice
 from jaxml.core.display import Shown, counted, model_name
 from jaxml.engine.outcome import Outcome
-from jaxml.plots.axes import label_of
+from jaxml.plots.axes import label_of, settings_label
 from jaxml.plots.curves import parts_along_parameter, parts_as_bars
 from jaxml.resampling.pairs import PairPlan
 from jaxml.studies.curves.flexibility import Flexible, check_flexible, flexibility
@@ -128,9 +128,7 @@ class BiasVariance(Shown):
         counts = f"{counted(size, 'candidate')} x {n_fits:,} {drawn} of {self.train_size:,.0f} rows"
         lines = opening(f"{model_name(self._model)}, {self.loss} loss: {counts}", self.path, self.path_reason)
         if size > 1:
-            lines.append(
-                "Least error: " + ", ".join(f"{k}={label_of(v)}" for k, v in self.best_params.items())
-            )
+            lines.append(f"Least error: {settings_label(self.best_params)}")
         return lines + failed_fits(np.count_nonzero(self.status.values), self.status.size)
 
     def _shown_table(self) -> pd.DataFrame:
