@@ -40,6 +40,8 @@ class Factor(NamedTuple):
     used: Any
     """The terms that may have a coefficient."""
     rank: Any
+    unseen: Any
+    """Rows past the rank: the directions that the data cannot see, each times the root of its own error."""
     swamping: Any = 0.0
     """The rounding in outlying rows' terms, against the size of the other rows' terms."""
 
@@ -111,11 +113,14 @@ def factor_from(design: Design, frame: Frame, triangle: Triangle, n_rows: int, d
     used = terms.degrees[1:] <= degree
     penalty = penalty_factor(design, frame, means, spread) * used + jnp.diag(~used)
     noise = term_noise(terms, frame, norms, level)
-    left, values, _ = jnp.linalg.svd(data * used / jnp.where(noise > 0, noise, 1.0))
+    left, values, right = jnp.linalg.svd(data * used / jnp.where(noise > 0, noise, 1.0))
     left = left * (values > 1)
     # A term that is zero on every row matters only if the penalty ties it to others.
     tied = (penalty != 0).sum(axis=0) + (penalty != 0).sum(axis=1) > 2
     rank = jnp.count_nonzero(values > 1)
+    unseen = right * jnp.where(noise > 0, noise / norms, level)
+    error = EPS / level / jnp.where(values > 1, values, jnp.inf).min()
+    unseen *= (jnp.sqrt(error) * (values <= 1) / jnp.linalg.norm(unseen, axis=1))[:, None]
     return Factor(
         left.T @ (data * used),
         left.T @ target,
@@ -125,6 +130,7 @@ def factor_from(design: Design, frame: Frame, triangle: Triangle, n_rows: int, d
         y_mean,
         used & (tied | (norms > 0)),
         rank,
+        unseen,
     )
 
 
@@ -156,14 +162,21 @@ def _regularise(factor: Factor, alpha: Any) -> tuple[Any, Any, Callable[[Any], A
     norms = jnp.where(factor.norms > 0, factor.norms, 1.0)
     penalty = factor.penalty / norms
     root = jnp.maximum(jnp.sqrt(alpha), _VANISHING_PENALTY / jnp.abs(penalty).max())
-    q, r, order = stiff_qr(jnp.vstack([factor.data / norms, root * penalty]))
+    # An unseen direction's error reaches the costliest terms. If its own terms are far cheaper, a fit would
+    # relieve those by going so far along it that rounding swamps the predictions. So it gets a toll.
+    toll = jnp.minimum(root * jnp.abs(penalty * factor.used).max(), 1) * factor.unseen
+    q, r, order = stiff_qr(jnp.vstack([factor.data / norms + toll, root * penalty]))
 
     def to_slopes(right: Any) -> Any:
         return solve_triangular(r, right)[jnp.argsort(order)] * (factor.used / norms)[:, None]
 
-    errors = jnp.where(factor.used[order], EPS / jnp.abs(jnp.diagonal(r)), 0.0)
-    seen = jnp.where(jnp.arange(len(r)) < factor.rank, errors, 0.0)
-    accuracy = Accuracy(seen.max(), jnp.minimum(errors.max(), factor.swamping) > MAX_ERROR)
+    # A direction that only its toll holds up is one that the data and the penalty have both lost.
+    seen = jnp.arange(len(r)) < factor.rank
+    pivots = jnp.abs(jnp.diagonal(r)) - ~seen * jnp.linalg.norm(toll) * 4
+    errors = jnp.where(factor.used[order], EPS / jnp.maximum(pivots, 0), 0.0)
+    accuracy = Accuracy(
+        jnp.where(seen, errors, 0.0).max(), jnp.minimum(errors.max(), factor.swamping) > MAX_ERROR
+    )
     return q[: len(r)], q[len(r) :], to_slopes, accuracy
 
 
