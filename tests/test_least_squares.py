@@ -241,6 +241,33 @@ def test_awkward_columns_against_exact_arithmetic(kind, standardize):
     assert_allclose(result.test["mse"][..., 0], ((exact - y[test]) ** 2).mean(axis=-1), rtol=tolerance)
 
 
+def dependent_columns(kind, unit, n_rows):
+    """Of a quantity in a small ``unit``, such as money. Whole numbers make the dependence exact."""
+    random = np.random.default_rng(0)
+    (a, b, c), level = random.normal(size=(3, n_rows)), random.integers(3, size=n_rows)
+    y, a, b = a + a * a + b + c + level + random.normal(size=n_rows), (a * unit).round(), (b * unit).round()
+    columns = {"copy": [a, 2 * a, c], "total": [a, b, a + b, c], "one-hot": [a, c, *np.eye(3)[level].T]}
+    return np.column_stack(columns[kind]), y
+
+
+@pytest.mark.parametrize("kind", ["copy", "total", "one-hot"])
+@pytest.mark.parametrize(("n_rows", "degree", "unit"), [(100, 3, 1e6), (100, 2, 1e12), (20, 4, 1e5)])
+@pytest.mark.sampled
+def test_dependent_columns_on_far_scales(kind, n_rows, degree, unit):
+    X, y = dependent_columns(kind, unit, n_rows)
+    degree = 6 if (kind, n_rows) == ("copy", 20) else degree  # Enough terms to be wide.
+    X = X if degree < 6 else X / [128, 128, 1]
+    exact = peers.exact_ridge(X, y, X, 1.0, degree, False)
+    assert_allclose(jm.Ridge(degree=degree).fit(X, y).predict(X), exact, atol=1e-7)
+    plain, standardized = (jm.LinearRegression(degree=degree, standardize=s).fit(X, y) for s in (False, True))
+    assert_allclose(plain.predict(X), standardized.predict(X), atol=1e-7)
+
+
+def test_dependent_terms_beyond_all_precision_fail():
+    with pytest.raises(jm.FitError, match="far scales"):
+        jm.Ridge(degree=6).fit(*dependent_columns("copy", 1e12, 20))
+
+
 def test_balanced_binary_column_whose_square_is_constant():
     X = np.array([[1, 1, 2, 2, 3, 3, 4, 4, 5, 5], [0, 0, 0, 0, 0, 0, 0, 0, 0, 1], [0, 1] * 5], float).T
     y = np.random.default_rng(0).normal(size=10)

@@ -50,7 +50,10 @@ _ADVICE = {
     Status.NOT_FINITE: "gave NaN or infinity (check where the loss is defined, or rescale the data)",
     Status.RAISED: "raised an exception",
     Status.DIVERGED: "diverged (lower learning_rate; unscaled columns also need standardize=True)",
-    Status.IMPRECISE: "lost their digits to an outlier in X (correct it, take logs, or lower the degree)",
+    Status.IMPRECISE: (
+        "lost their digits to an outlier in X or to far scales (correct it, take logs, standardize, or lower "
+        "the degree)"
+    ),
 }
 
 

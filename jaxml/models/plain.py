@@ -9,10 +9,12 @@ from typing import Any
 
 import jax.numpy as jnp
 
+from jaxml.core.compiling import EPS
 from jaxml.core.protocol import Fit
 from jaxml.core.status import Status
 from jaxml.core.tiles import Rows, products, sum_rows
 from jaxml.features import Terms
+from jaxml.metrics import mean_and_variance
 from jaxml.models import row_newton
 from jaxml.models.basis import (
     Coefficients,
@@ -25,8 +27,9 @@ from jaxml.models.basis import (
     with_constant,
     without_rounding_noise,
 )
+from jaxml.models.graded import graded_factors
 from jaxml.models.objective import Objective, Start, common_shift
-from jaxml.models.outliers import unless_drowned
+from jaxml.models.outliers import MAX_ERROR, unless_drowned
 from jaxml.models.qr import Factor, factorise, ridge_slopes, stiff_qr, whiten
 from jaxml.models.row_newton import RowProblem
 from jaxml.solvers import newton
@@ -132,17 +135,22 @@ def fit_in_row_space(solve: Callable[..., Fit], design: Design, frame: Frame, ro
     """For more terms than rows: solve in the span of the rows, where the solution lies."""
     terms = model_terms(design, frame, rows.X, rows.weight)
     matrix = jnp.where(rows.weight > 0, terms.matrix, 0.0)
-    q, r, order = stiff_qr(matrix)
-    # A direction is real if it stands above the largest terms' rounding. One that is large among the
-    # terms that were left when it was found is real whatever the largest are.
-    remaining = jnp.sqrt(jnp.cumsum(jnp.sort((matrix**2).sum(axis=1))))[::-1][: len(r)]
-    real = jnp.abs(jnp.diagonal(r)) > jnp.minimum(rounding_level(len(r)) * remaining[0], 1e-7 * remaining)
-    reduced = rows._replace(X=(r * real[:, None]).T[jnp.argsort(order)])
+    # Before centring, which is where a term was rounded.
+    size = jnp.hypot(jnp.linalg.norm(matrix, axis=1), terms.means * terms.multiplier * len(rows.X) ** 0.5)
+    loadings, directions = graded_factors(matrix, rounding_level(len(rows.X)) * size)
+    q, r, order = stiff_qr(loadings.T)
+    reduced = rows._replace(X=(r @ directions[order]).T)
     inner_frame = own_frame(reduced, design.fit_intercept)
     inner_design = Design(Terms(len(r), 1), False, design.fit_intercept)
     fit = solve(inner_design, inner_frame, reduced, 1, alpha, rotated=True)
     inner = fit.params.coef[:, 1:] / inner_frame.scale
     constant = fit.params.coef[:, 0] - inner @ inner_frame.shift
-    coef = with_constant(constant, inner @ q.T * terms.multiplier, terms.means)
+    coef = with_constant(constant, (slopes := inner @ q.T) * terms.multiplier, terms.means)
     status = unless_drowned(fit.status, design, frame, rows, design.terms.degree, alpha)
+    # On scales dozens of decades apart, terms may still come to cancel each other.
+    mean, variance = mean_and_variance(rows.y, rows.weight)
+    cancels = EPS * jnp.abs(slopes) @ size > MAX_ERROR * jnp.sqrt(
+        len(rows.X) * (variance + (mean * (not design.centred)) ** 2 + EPS * mean**2)
+    )
+    status = jnp.where(cancels.any() & (status == Status.OK.value), jnp.int8(Status.IMPRECISE), status)
     return fit._replace(params=fit.params._replace(coef=coef), status=status)

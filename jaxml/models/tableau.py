@@ -69,7 +69,11 @@ def sweep(quadratic: Quadratic, index: Any, active: Any, eager: bool) -> Swept:
         along = active[:, None] * (q.T @ rest)
         inverse, across = solve_triangular(upper, identity) * active, rest - q @ along
         beside = inverse @ along
-        return _formed(across.T @ across + beside + beside.T - inverse @ inverse.T, active)
+        off_active = across.T @ across + beside + beside.T
+        # One factor at a time, the rounding falls along the flat directions, where it does no harm.
+        return _formed(off_active - inverse @ inverse.T, active)._replace(
+            times=lambda vectors: vectors @ off_active - vectors @ inverse @ inverse.T
+        )
 
     matrix, both = block + RIDGE * identity, active & active[:, None]
     lower = jax.lax.linalg.cholesky(jnp.where(both, matrix, identity), symmetrize_input=False)
