@@ -315,3 +315,9 @@ def test_tests_of_the_highest_terms_ignore_units_and_origins(seed, x_power, y_po
     summary = jm.LinearRegression(degree=2).fit(moved, (y + origin) * 10**y_power).summary(errors="robust")
     expected = peer("gaussian", terms(columns, 2), y, "HC3")
     assert_allclose(summary.statistic.iloc[3:], expected.tvalues[3:], rtol=1e-6, atol=1e-7)
+
+
+def test_standard_errors_follow_a_unit_beyond_the_range_of_float32():
+    X, y = np.random.default_rng(0).normal(5, 1, (2, 50, 1))
+    plain, huge = (jm.LinearRegression().fit(X * unit, y[:, 0]).summary() for unit in (1, 1e50))
+    assert_allclose(huge.std_error * [1, 1e50], plain.std_error)

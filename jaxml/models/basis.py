@@ -133,7 +133,7 @@ def own_frame(rows: Rows, shifted: bool) -> Frame:
 
 def without_rounding_noise(frame: Frame, rows: Rows) -> Rows:
     """Make columns constant whose values differ in their last digit only, like 0.3 and 0.1 + 0.2."""
-    constant = frame.scale <= 2 * EPS * jnp.abs(frame.shift)
+    constant = frame.scale <= 2 * EPS * abs(frame.shift)
     return rows._replace(X=namespace(rows.X).where(constant, frame.shift, rows.X))
 
 

@@ -23,7 +23,7 @@ def _gaussian(y: np.ndarray, eta: np.ndarray) -> AtEta:
 
 def _categorical(y: np.ndarray, eta: np.ndarray) -> AtEta:
     """eta holds the log odds of each further class against the first, and y the class's number."""
-    logs = log_softmax(np.pad(eta, [(0, 0), (1, 0)]), axis=1)
+    logs = log_softmax(np.vstack([np.zeros(len(eta)), eta.T.copy()]), axis=0).T
     is_true, mean = y == np.arange(logs.shape[1]), np.exp(logs[:, 1:])
     covariance = mean[:, :, None] * (np.eye(eta.shape[1]) - mean[:, None])
     return AtEta(is_true[:, 1:] - mean, covariance, logs[is_true])

@@ -4,8 +4,10 @@ The rows' terms are first made orthonormal, so collinearity never meets a Gram m
 original units as sums of squares of transformed factors, which cannot cancel.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +16,7 @@ from jaxml.core.compiling import EPS
 from jaxml.core.tiles import Rows
 from jaxml.models.basis import Design, Frame
 from jaxml.models.families import FAMILIES, AtEta
-from jaxml.models.span import Span, span_of, tiles
+from jaxml.models.span import Span, over_tiles, span_of
 
 _LARGEST_STEP = 0.1
 """In any row's eta. Where the likelihood rises for ever, Newton's step stays near 1."""
@@ -47,10 +49,15 @@ class _Sample:
     span: Span
     rows: Rows
 
-    def at(self, coef: np.ndarray) -> Iterator[tuple[Rows, np.ndarray, np.ndarray, AtEta]]:
-        """Each tile with its terms, its orthonormal terms and the likelihood there."""
-        for tile, terms in tiles(self.span.design, self.span.frame, self.rows):
-            yield tile, terms, terms @ self.span.seen, FAMILIES[self.family](tile.y, terms @ coef.T)
+    def total(self, function: Callable[[Rows, np.ndarray, np.ndarray, AtEta], Any], coef: np.ndarray) -> Any:
+        """The sums over tiles, each given with its terms, its orthonormal terms and the likelihood there."""
+
+        def of_tile(tile: Rows, terms: np.ndarray) -> Any:
+            modes, eta = (self.span.seen.T @ terms.T).T, (coef @ terms.T).T
+            return function(tile, terms, modes, FAMILIES[self.family](tile.y, eta))
+
+        parts = over_tiles(of_tile, self.span.design, self.span.frame, self.rows)
+        return reduce(lambda sums, more: tuple(map(add, sums, more)), parts)
 
 
 def information(
@@ -75,27 +82,28 @@ def information(
 
     # The step rids a perfect fit's residuals of the solver's error.
     coef = coef + step @ span.seen.T
-    sums: Any = [0.0] * 4
-    for tile, terms, modes, found in sample.at(coef):
-        weight = tile.weight
+    mean_weight = float(live.mean())
+
+    def of_tile(tile: Rows, terms: np.ndarray, modes: np.ndarray, found: AtEta) -> Any:
+        weight, squares = tile.weight, found.residual**2
         if inverse is None:
-            meat = _least_squares_meat(modes, loadings, found.residual, weight, live.mean())
+            meat = _least_squares_meat(modes, loadings, found.residual, weight, mean_weight)
             size = np.maximum(abs(tile.y), abs(terms) @ abs(coef.T))
-            part = meat, weight @ found.residual**2, weight @ (4 * EPS * size) ** 2, np.log(weight).sum() / 2
-        elif abs(modes @ step.T).max() <= _LARGEST_STEP:
-            meat = _meat(modes, loadings, inverse, found.residual, weight, live.mean())
-            spread = np.maximum(found.covariance.diagonal(axis1=1, axis2=2), np.finfo(float).tiny)
-            part = meat, weight @ (found.residual**2 / spread), 0.0, weight @ found.log_density
-        else:
-            return None
-        sums = [total + more for total, more in zip(sums, part, strict=True)]
-    meat, squares, rounding, log_density = sums
+            return meat, weight @ squares, weight @ (4 * EPS * size) ** 2, np.log(weight).sum() / 2, 0
+        meat = _meat(modes, loadings, inverse, found.residual, weight, mean_weight)
+        spread = np.maximum(found.covariance.diagonal(axis1=1, axis2=2), np.finfo(float).tiny)
+        unsettled = np.count_nonzero(~(abs(modes @ step.T) <= _LARGEST_STEP))
+        return meat, weight @ (squares / spread), 0.0, weight @ found.log_density, unsettled
+
+    meat, squares, rounding, log_density, unsettled = sample.total(np.errstate(all="ignore")(of_tile), coef)
+    if unsettled:
+        return None
     noisy = squares > rounding
     return Information(
         family=family,
         span=span,
         n_rows=len(live),
-        mean_weight=float(live.mean()),
+        mean_weight=mean_weight,
         weighted=bool(np.ptp(live) > 4 * EPS * live[0]),
         estimable=estimable,
         classical=np.sqrt(variance) / unit,
@@ -108,11 +116,14 @@ def information(
 def _newton_step(sample: _Sample, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     """In orthonormal terms, with the inverse Hessian (output, mode, output, mode): None is the identity."""
     shape, gaussian = (len(coef), sample.span.rank), sample.family == "gaussian"
-    gradient, hessian = np.zeros(shape), np.zeros(0 if gaussian else 2 * shape)
-    for tile, _, modes, found in sample.at(coef):
-        gradient += found.residual.T * tile.weight @ modes
+
+    def of_tile(tile: Rows, _: np.ndarray, modes: np.ndarray, found: AtEta) -> Any:
+        hessian = np.zeros(0 if gaussian else 2 * shape)
         for one, other in () if gaussian else np.ndindex(len(coef), len(coef)):
-            hessian[one, :, other] += modes.T * (tile.weight * found.covariance[:, one, other]) @ modes
+            hessian[one, :, other] = modes.T * (tile.weight * found.covariance[:, one, other]) @ modes
+        return found.residual.T * tile.weight @ modes, hessian
+
+    gradient, hessian = sample.total(of_tile, coef)
     if gaussian:
         return gradient, None
     whiten = np.linalg.inv(np.linalg.cholesky(hessian.reshape(gradient.size, gradient.size)))

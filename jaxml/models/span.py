@@ -3,17 +3,19 @@
 It is computed once per fitted model and on request, so in NumPy, which spares a compilation.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxml.core.compiling import EPS
+from jaxml.core.cores import in_order, n_threads_for, serial_lapack
 from jaxml.core.tiles import Rows
 from jaxml.models.basis import Design, Frame, expand, rounding_level, without_rounding_noise
 from jaxml.models.qr import term_noise
 
-_TILE_CELLS = 2**17
+_TILE_CELLS = 2**16
 
 
 class Span(NamedTuple):
@@ -42,26 +44,44 @@ class Span(NamedTuple):
 
     def variance_at(self, X: np.ndarray) -> np.ndarray:
         """The variance of eta at new rows, per unit of noise variance. NaN where it is not estimable."""
-        parts = []
-        for _, terms in tiles(self.design, self.frame, Rows(X, X[:, :0], np.ones(len(X)))):
+
+        def of_tile(_: Rows, terms: np.ndarray) -> np.ndarray:
             variance = ((terms @ self.seen) ** 2).sum(axis=1)
-            parts.append(np.where(self.determines(terms), variance, np.nan) if self.unseen.size else variance)
-        return np.concatenate(parts)
+            return np.where(self.determines(terms), variance, np.nan) if self.unseen.size else variance
+
+        return np.concatenate(
+            [*over_tiles(of_tile, self.design, self.frame, Rows(X, X[:, :0], np.ones(len(X))))]
+        )
 
 
-def tiles(design: Design, frame: Frame, rows: Rows) -> Iterator[tuple[Rows, np.ndarray]]:
-    """The rows that have weight, a few at a time, each lot with its (rows, terms)."""
-    live, size = np.flatnonzero(rows.weight), max(_TILE_CELLS // design.terms.size, 4 * design.terms.size)
-    for start in range(0, len(live), size):
-        tile = Rows(*(array[live[start : start + size]] for array in rows))
-        yield tile, expand(design.terms, frame, without_rounding_noise(frame, tile).X, axis=1)
+def over_tiles(
+    function: Callable[[Rows, np.ndarray], Any], design: Design, frame: Frame, rows: Rows
+) -> Iterator[Any]:
+    """``function(tile, its terms)`` for the rows that have weight. The terms' axes are (row, term)."""
+    live, size = np.flatnonzero(rows.weight != 0), design.terms.size
+    height, n_threads = max(_TILE_CELLS // size, 4 * size), n_threads_for(len(live) * size * (4 * size + 400))
+
+    def of_tile(start: int) -> Any:
+        tile = Rows(*(array[live[start : start + height]] for array in rows))
+        # With the rows along the inner axis, NumPy's loops are long however few the columns.
+        X = without_rounding_noise(frame, tile._replace(X=np.asfortranarray(tile.X))).X
+        return function(tile, expand(design.terms, frame, X).T)
+
+    with serial_lapack if len(live) > height else nullcontext():
+        yield from in_order(
+            of_tile, range(0, len(live), height), n_threads, ahead=n_threads * (n_threads > 1)
+        )
 
 
 def span_of(design: Design, frame: Frame, rows: Rows) -> Span:
     size, mass = design.terms.size, rows.weight.sum()
+
+    def of_tile(tile: Rows, terms: np.ndarray) -> Any:
+        return np.linalg.qr(terms * np.sqrt(tile.weight / mass)[:, None], mode="r")
+
     factor: Any = np.zeros((size, size))
-    for tile, terms in tiles(design, frame, rows):
-        factor = np.linalg.qr(np.vstack([factor, terms * np.sqrt(tile.weight / mass)[:, None]]), mode="r")
+    for part in over_tiles(of_tile, design, frame, rows):
+        factor = np.linalg.qr(np.vstack([factor, part]), mode="r")
     norms = np.linalg.norm(factor[:, 1:], axis=0)
     level = rounding_level(len(rows.X)) + EPS * size
     noise = np.where(norms > 0, term_noise(design.terms, frame, norms, level), level)
