@@ -7,7 +7,7 @@ import peers
 import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
-from sklearn.datasets import load_breast_cancer, load_diabetes
+from sklearn.datasets import load_breast_cancer, load_diabetes, load_wine
 from sklearn.linear_model import PoissonRegressor
 
 import jaxml as jm
@@ -175,3 +175,14 @@ def test_newton_crosses_negative_curvature():
         )
     assert fit.status == jm.Status.OK
     assert_allclose(fit.params, 1, atol=1e-7)
+
+
+def test_separable_classes_need_few_steps_at_every_alpha():
+    X, y = load_wine(return_X_y=True)
+    alphas = np.geomspace(1e-2, 1e4, 20)
+    result = jm.sweep(jm.LogisticRegression(standardize=True), X, y, {"alpha": alphas})
+    assert result.path == "shared curvature" and result.steps.max() < 25
+    expected = peers.loop(
+        peers.logistic, peers.log_loss, X, y, [1], alphas[:1], result.splits, standardize=True
+    )
+    assert_allclose(result.test["log_loss"][0], expected[1][0, 0], rtol=1e-4)

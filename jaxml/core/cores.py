@@ -1,5 +1,6 @@
 """Sharing a batch out: over several devices, or over a CPU's cores where XLA and LAPACK do that poorly."""
 
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
@@ -20,6 +21,8 @@ from jaxml.core.compiling import Sharded, float64
 THREADED_MATRIX = 400
 """From this order on, a decomposition gains from LAPACK's own threads."""
 _MAX_PARTS = 16
+_MAX_THREADS = 4096
+"""In effect no limit, since parts may share out work in their turn. A thread starts only if none is idle."""
 _THREAD_FLOPS, _HUGE_FLOPS, _CACHED_CELLS = 3e7, 1e11, 2**16
 
 
@@ -70,16 +73,18 @@ def in_order(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
+@cache
+def _idle_threads(process: int) -> ThreadPoolExecutor:
+    """Starting a thread can take a millisecond, so they are kept. A forked process needs its own."""
+    return ThreadPoolExecutor(_MAX_THREADS, "jaxml")
+
+
 def in_threads(function: Callable[[Any], Any], parts: Sequence[Any]) -> list[Any]:
-    """This thread takes the first part, since a new one may wait milliseconds for a core."""
+    """All at once. This thread takes the first part."""
     if len(parts) < 2:
         return list(map(function, parts))
-    pool = ThreadPoolExecutor(len(parts) - 1)
-    try:
-        others = pool.map(_in_this_scope(function), parts[1:])
-        return [function(parts[0]), *others]
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    others = _idle_threads(os.getpid()).map(_in_this_scope(function), parts[1:])
+    return [function(parts[0]), *others]
 
 
 def across_devices(call: Callable[[Any], Any], batch: Any) -> Any:

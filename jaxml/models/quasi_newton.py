@@ -88,10 +88,14 @@ class _Smooth(NamedTuple):
         vector, shares = jax.lax.scan(newest_first, gradient, (steps, changes, inverse))
         factor = factor.reshape(memory.hessian.shape).mT
         vector = cho_solve((factor, True), vector.reshape(*factor.shape[:-1], 1)).reshape(x.shape)
-        if self.problem.n_blocks > 1:
-            vector -= common_shift(self.problem.start.fitted) @ vector
+        vector = self._unshifted(vector)
         vector = jax.lax.scan(oldest_first, vector, (steps, changes, inverse, shares), reverse=True)[0]
-        return -vector * self.problem.free, 1.0
+        return -self._unshifted(vector) * self.problem.free, 1.0
+
+    def _unshifted(self, vector: Any) -> Any:
+        """The optimum has no shift of all classes. Rounding along it would grow from step to step."""
+        several = self.problem.objective.n_outputs > 1
+        return vector - common_shift(self.problem.start.fitted) @ vector if several else vector
 
 
 class _Sparse(NamedTuple):

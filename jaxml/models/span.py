@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxml.core.compiling import EPS
-from jaxml.core.cores import in_order, n_threads_for, serial_lapack
+from jaxml.core.cores import in_threads, n_threads_for, serial_lapack
 from jaxml.core.tiles import Rows
 from jaxml.models.basis import Design, Frame, expand, rounding_level, without_rounding_noise
 from jaxml.models.qr import term_noise
@@ -67,10 +67,10 @@ def over_tiles(
         X = without_rounding_noise(frame, tile._replace(X=np.asfortranarray(tile.X))).X
         return function(tile, expand(design.terms, frame, X).T)
 
-    with serial_lapack if len(live) > height else nullcontext():
-        yield from in_order(
-            of_tile, range(0, len(live), height), n_threads, ahead=n_threads * (n_threads > 1)
-        )
+    starts = range(0, len(live), height)
+    with serial_lapack if len(starts) > 1 else nullcontext():
+        for first in range(0, len(starts), n_threads):
+            yield from in_threads(of_tile, starts[first : first + n_threads])
 
 
 def span_of(design: Design, frame: Frame, rows: Rows) -> Span:
