@@ -90,7 +90,7 @@ class Plan:
     @cached_property
     def is_leave_one_out(self) -> bool:
         return (
-            self.n_splits == len(self.test_rows) == self.n_rows and self.is_partition and not self.train_rows
+            self.is_partition and self.n_splits == len(self.test_rows) == self.n_rows and not self.train_rows
         )
 
     def rows(self, split: int, side: int) -> np.ndarray:
@@ -126,6 +126,11 @@ class Plan:
     def has_each(self, weights: Iterable[np.ndarray]) -> np.ndarray:
         """The same for all of several weightings, such as one for each class."""
         return reduce(np.logical_and, map(self.has_weight, weights), np.ones((2, self.n_splits), bool))
+
+    @property
+    def usual_test_size(self) -> float:
+        """For estimates of cost."""
+        return len(self.test_rows) / max(self.n_splits, 1)
 
     @property
     def mean_train_size(self) -> float:

@@ -25,8 +25,7 @@ _PREDICTION_ROWS = 8192
 def with_scoring(cost: Cost, job: Job, request: Request) -> Cost:
     """A path's cost, and that of predicting where the request cannot do without."""
     train, test = (not enough for enough in request.squared_errors_suffice)
-    test_rows = len(job.plan.test_rows) / max(job.plan.n_splits, 1)
-    n_rows = job.length if train else test * test_rows
+    n_rows = job.length if train else test * job.plan.usual_test_size
     on_host = request.held_out or not all(term.per_row for terms in request.terms for term in terms)
     cells = n_rows * job.data.n_outputs
     # On the host, one split's predictions are held at a time; this allows for a few splits to a block.
@@ -133,7 +132,7 @@ class BlockScores:
             for position, split in enumerate(self.splits)
             for side in (TRAIN, TEST)
         ]
-        typical = job.length if missing[:, TRAIN].any() else round_up(len(plan.test_rows) // plan.n_splits)
+        typical = job.length if missing[:, TRAIN].any() else round_up(int(plan.usual_test_size))
         width = max(job.data.n_outputs, *(term.width(job.data.n_targets) for term in terms))
         size = tile_size(min(typical / 8, _CELLS_PER_ROW * largest_tile() / (self.wanted[0].size * width)))
         tiles = cut(sets, size, len(self.splits) * (typical // size + 2))

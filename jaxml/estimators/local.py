@@ -54,7 +54,7 @@ class LocalRegression(MultiOutputMixin, RegressorMixin, Estimator):
 
     def scores_training_rows(self, plan: Plan) -> bool:
         """Whether to by default. Each split takes a pass over all pairs of its training rows."""
-        n_train = plan.n_rows - len(plan.test_rows) / plan.n_splits
+        n_train = plan.n_rows - plan.usual_test_size
         return plan.n_splits * n_train**2 <= _TRAINING_PAIRS
 
     def routes(self, job: Job, candidates: np.ndarray, swept: Mapping[str, np.ndarray]) -> list[Route]:

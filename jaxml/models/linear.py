@@ -124,7 +124,7 @@ class Linear:
 def routes(model: Linear, job: Job, hyper: Hyper, *, fast: bool) -> list[Route]:
     """Group candidates by how they are best fitted: by kind of penalty, and each wide degree apart."""
     n_columns, plan = job.data.X.shape[1], job.plan
-    n_train = plan.n_rows - len(plan.test_rows) / max(plan.n_splits, 1)
+    n_train = plan.n_rows - plan.usual_test_size
     degrees, line = np.unique(hyper["degree"], return_inverse=True)
     wide = np.array(
         [Terms(n_columns, degree).size > max(n_train, _ALWAYS_TALL) for degree in degrees.tolist()]

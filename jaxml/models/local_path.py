@@ -20,7 +20,7 @@ class LocalMoments:
 
     def cost(self, n_lines: int) -> Cost:
         job, size, targets = self.job, self.model.terms.size, self.job.data.n_targets
-        n_queries = len(job.plan.test_rows) / max(job.plan.n_splits, 1)
+        n_queries = job.plan.usual_test_size
         # One pass serves every line, so its cost is shared out among them.
         flops = n_queries * job.length * (40 + size * (size + 2 * targets)) / n_lines
         return Cost(64 * self.model.n_columns, 96 * n_queries * targets, 0, flops, size)

@@ -1,7 +1,8 @@
 """Plans that make their splits when asked, so that thousands of them take next to no memory."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any, Protocol
 
 import numpy as np
@@ -103,8 +104,21 @@ class CountedPlan(LazyPlan):
 
     @cached_property
     def offsets(self) -> np.ndarray:  # type: ignore[override]
-        sizes = self._survey(lambda counts: [self.n_rows - np.count_nonzero(each) for each in counts])
-        return np.cumsum(np.append(0, sizes))
+        chunks = self._chunks
+        self._each_chunk(
+            lambda number, _: None, [number for number in chunks if number not in self._test_sizes]
+        )
+        return np.cumsum(np.concatenate([[0], *(self._test_sizes[number] for number in chunks)]))
+
+    @cached_property
+    def usual_test_size(self) -> float:  # type: ignore[override]
+        """From the first few, since the rest might have to be drawn again for their fits."""
+        return float(np.count_nonzero(self._of_chunk(0) == 0, axis=1).mean())
+
+    @cached_property
+    def _test_sizes(self) -> dict[int, list[Any]]:
+        """Of each chunk that has been drawn."""
+        return {}
 
     def rows(self, split: int, side: int) -> np.ndarray:
         counts = self.small_counts(np.array([split]), self.n_rows)[0]
@@ -115,9 +129,12 @@ class CountedPlan(LazyPlan):
         counts = np.zeros((len(splits), length), np.uint8)
         counts[splits == self.n_splits, : self.n_rows] = 1
         chunk = np.where(splits < self.n_splits, splits // self._chunk, -1)
-        for number in set(chunk.tolist()) - {-1}:
-            inside = np.flatnonzero(chunk == number)
-            counts[inside, : self.n_rows] = self._of_chunk(number)[splits[inside] % self._chunk]
+
+        def fill(number: int, drawn: np.ndarray) -> None:
+            for position in np.flatnonzero(chunk == number).tolist():
+                counts[position, : self.n_rows] = drawn[splits[position] % self._chunk]
+
+        self._each_chunk(fill, sorted(set(chunk.tolist()) - {-1}))
         return counts
 
     def counts(self, splits: np.ndarray, side: int, length: int) -> np.ndarray:
@@ -126,12 +143,19 @@ class CountedPlan(LazyPlan):
 
     def has_weight(self, weight: np.ndarray) -> np.ndarray:
         live = weight > 0
-        tested = (
-            np.diff(self.offsets)
-            if live.all()
-            else self._survey(lambda counts: np.count_nonzero((counts == 0) & live, axis=1))
-        )
+        if live.all():
+            tested = np.diff(self.offsets)
+        else:
+            tested = np.concatenate(
+                self._each_chunk(
+                    lambda _, counts: np.count_nonzero((counts == 0) & live, axis=1), self._chunks
+                )
+            )
         return np.stack([np.count_nonzero(live) - tested, tested]) > 0
+
+    @property
+    def _chunks(self) -> range:
+        return range(-(-self.n_splits // self._chunk))
 
     def _of_chunk(self, number: int) -> np.ndarray:
         if (counts := self._kept.get(number)) is None:
@@ -140,14 +164,17 @@ class CountedPlan(LazyPlan):
             counts = counts if self.source.unit is None else counts.take(self.source.unit, axis=1)
             if len(self._kept) * self._chunk * self.n_rows >= _KEPT_CELLS:
                 self.forget()
+            self._test_sizes[number] = [self.n_rows - np.count_nonzero(each) for each in counts]
             self._kept[number] = counts
         return counts
 
-    def _survey(self, measure: Callable[[np.ndarray], Any]) -> np.ndarray:
-        """One number per split, from a function of (splits, rows) counts."""
-        chunks = np.arange(-(-self.n_splits // self._chunk))
-        parts = in_threads(
-            lambda part: np.concatenate([measure(self._of_chunk(number)) for number in part.tolist()]),
-            np.array_split(chunks, min(n_parts(), len(chunks))),
+    def _each_chunk(self, function: Callable[[int, np.ndarray], Any], numbers: Sequence[int]) -> list[Any]:
+        """``function(number, counts)``, on all cores."""
+        size = max(-(-len(numbers) // n_parts()), 1)
+        parts = [numbers[start : start + size] for start in range(0, len(numbers), size)]
+        return list(
+            chain(*in_threads(lambda part: [function(each, self._of_chunk(each)) for each in part], parts))
         )
-        return np.concatenate(parts)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_test_sizes"}

@@ -26,8 +26,8 @@ def make_plan(cv: Any, data: Data, groups: Any, seed: int) -> Plan:
     if type(cv) is LeaveOneOut and groups is None:
         cv = leave_one_out()  # The same splits, without n lists of n rows.
     if isinstance(cv, OutOfBag):
-        plan: Plan = cv.of_weighted(data.weight, codes)
-    elif isinstance(cv, Splitter):
+        return cv.of_weighted(data.weight, codes)  # It draws only rows with weight.
+    if isinstance(cv, Splitter):
         plan = cv.plan(n_rows, data.labels, codes)
     elif isinstance(cv, Plan):
         if (plan := cv).n_rows != n_rows:
