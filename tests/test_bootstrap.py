@@ -14,6 +14,8 @@ from sklearn.base import clone
 from sklearn.neighbors import KNeighborsClassifier
 
 import jaxml as jm
+from jaxml.core.draws import Draws
+from jaxml.resampling import lazy
 
 WEIGHT = np.random.default_rng(0).integers(4, size=120) / 2
 LINE = jm.FunctionModel(
@@ -281,3 +283,15 @@ def test_bad_input_names_the_cause(call, message):
     X, y = peers.regression()
     with pytest.raises(ValueError, match=message):
         call(jm.bootstrap(jm.Ridge(), X, y, n_resamples=40), X, y)
+
+
+def test_resamples_too_many_to_keep_are_drawn_once(monkeypatch):
+    X, y = peers.regression(3000)
+    kept = jm.bootstrap(jm.LinearRegression(), X, y, n_resamples=400)
+    drawn, draw = [], Draws.counts
+    monkeypatch.setattr(lazy, "_KEPT_CELLS", 1)
+    monkeypatch.setattr(Draws, "counts", lambda self, *run: drawn.append(run) or draw(self, *run))
+    result = jm.bootstrap(jm.LinearRegression(), X, y, n_resamples=400)
+    assert len(drawn) <= len(set(drawn)) + 1  # The first few also tell the cost.
+    assert np.array_equal(result.splits.offsets, kept.splits.offsets)
+    assert np.diff(result.splits.offsets).tolist() == [len(test) for _, test in kept.splits]

@@ -41,8 +41,9 @@ class LassoFromMoments(MomentPath):
 
     def run(self, splits: np.ndarray, hyper: Hyper, small: bool) -> Fits:
         moments = self.moments(splits, small)
-        # From here on the rows do not count.
-        small = small or (0 < self.width**3 * moments.squares[:, 0].size * len(hyper["alpha"]) <= _SMALL_WORK)
+        # Given the moments, a job on few terms is small however many rows it has.
+        n_paths = len(splits) * len(hyper["alpha"]) * self.job.data.n_targets
+        small = small or 0 < n_paths * self.width**3 <= _SMALL_WORK
         solve = partial(
             _from_moments,
             frame=self.frame,
@@ -157,11 +158,8 @@ def _from_moments(
         coef = with_constant(y_mean if design.fit_intercept else -y_shift, x @ own.basis, shape.means)
         mse, precise = jax.vmap(squared_error, (None, 0))(coef, sides)
         error = _relative(error, train.squares / shape.mass - y_mean**2 * design.centred)
-        return (
-            with_level(coef, y_shift),
-            jnp.where(precise, mse, jnp.nan),
-            jnp.where(own.trusted, error, jnp.nan),
-        )
+        mse, error = jnp.where(precise, mse, jnp.nan), jnp.where(own.trusted, error, jnp.nan)
+        return with_level(coef, y_shift), mse, error
 
     return over_batch(of_split, moments)
 

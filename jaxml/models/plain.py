@@ -14,7 +14,6 @@ from jaxml.core.protocol import Fit
 from jaxml.core.status import Status
 from jaxml.core.tiles import Rows, products, sum_rows
 from jaxml.features import Terms
-from jaxml.metrics import mean_and_variance
 from jaxml.models import row_newton
 from jaxml.models.basis import (
     Coefficients,
@@ -148,9 +147,6 @@ def fit_in_row_space(solve: Callable[..., Fit], design: Design, frame: Frame, ro
     coef = with_constant(constant, (slopes := inner @ q.T) * terms.multiplier, terms.means)
     status = unless_drowned(fit.status, design, frame, rows, design.terms.degree, alpha)
     # On scales dozens of decades apart, terms may still come to cancel each other.
-    mean, variance = mean_and_variance(rows.y, rows.weight)
-    cancels = EPS * jnp.abs(slopes) @ size > MAX_ERROR * jnp.sqrt(
-        len(rows.X) * (variance + (mean * (not design.centred)) ** 2 + EPS * mean**2)
-    )
+    cancels = EPS * jnp.abs(slopes) @ size > MAX_ERROR * jnp.linalg.norm(products(inner, reduced.X), axis=1)
     status = jnp.where(cancels.any() & (status == Status.OK.value), jnp.int8(Status.IMPRECISE), status)
     return fit._replace(params=fit.params._replace(coef=coef), status=status)

@@ -50,10 +50,8 @@ class RidgeByTridiagonal(RidgeFromMoments):
         shape = geometry(design, self.frame, train.gram)
         root, y_mean = diagonal(shape.factor), train.cross[:, 0] / shape.mass
         # In the model's own terms, where the penalty is the plain norm.
-        matrix, pull = (
-            shape.gram / outer(root, root),
-            (train.cross[:, 1:] - outer(train.cross[:, 0], shape.means)) / root,
-        )
+        matrix = shape.gram / outer(root, root)
+        pull = (train.cross[:, 1:] - outer(train.cross[:, 0], shape.means)) / root
         system = _Tridiagonal(matrix, alphas[0])
         x = system.solve(np.broadcast_to(pull, (alphas.size, *pull.shape)))
         left = pull - (x.reshape(-1, len(root)) @ matrix).reshape(x.shape) - alphas[0, :, None, None] * x
@@ -91,9 +89,8 @@ class _Tridiagonal:
 
     def _rotate(self, vectors: np.ndarray, transpose: str) -> np.ndarray:
         rest = vectors.reshape(-1, vectors.shape[-1])[:, 1:].T
-        rest = lapack.dormqr("L", transpose, self._reflectors, self._scales, rest, 64 * rest.shape[1] + 4160)[
-            0
-        ]
+        workspace = 64 * (rest.shape[1] + 65)  # With less, LAPACK applies one reflector at a time.
+        rest = lapack.dormqr("L", transpose, self._reflectors, self._scales, rest, workspace)[0]
         return np.concatenate([vectors[..., :1], rest.T.reshape(*vectors.shape[:-1], -1)], axis=-1)
 
 

@@ -104,16 +104,15 @@ class CountedPlan(LazyPlan):
 
     @cached_property
     def offsets(self) -> np.ndarray:  # type: ignore[override]
-        chunks = self._chunks
-        self._each_chunk(
-            lambda number, _: None, [number for number in chunks if number not in self._test_sizes]
-        )
-        return np.cumsum(np.concatenate([[0], *(self._test_sizes[number] for number in chunks)]))
+        unseen = [number for number in self._chunks if number not in self._test_sizes]
+        found = self._each_chunk(lambda _, counts: _left_out(counts), unseen)
+        sizes = self._test_sizes | dict(zip(unseen, found, strict=True))
+        return np.cumsum(np.concatenate([[0], *(sizes[number] for number in self._chunks)]))
 
     @cached_property
     def usual_test_size(self) -> float:  # type: ignore[override]
         """From the first few, since the rest might have to be drawn again for their fits."""
-        return float(np.count_nonzero(self._of_chunk(0) == 0, axis=1).mean())
+        return float(np.mean(_left_out(self._of_chunk(0))))
 
     @cached_property
     def _test_sizes(self) -> dict[int, list[Any]]:
@@ -146,11 +145,8 @@ class CountedPlan(LazyPlan):
         if live.all():
             tested = np.diff(self.offsets)
         else:
-            tested = np.concatenate(
-                self._each_chunk(
-                    lambda _, counts: np.count_nonzero((counts == 0) & live, axis=1), self._chunks
-                )
-            )
+            parts = self._each_chunk(lambda _, counts: _left_out(counts | ~live), self._chunks)
+            tested = np.concatenate(parts)
         return np.stack([np.count_nonzero(live) - tested, tested]) > 0
 
     @property
@@ -164,7 +160,7 @@ class CountedPlan(LazyPlan):
             counts = counts if self.source.unit is None else counts.take(self.source.unit, axis=1)
             if len(self._kept) * self._chunk * self.n_rows >= _KEPT_CELLS:
                 self.forget()
-            self._test_sizes[number] = [self.n_rows - np.count_nonzero(each) for each in counts]
+            self._test_sizes[number] = _left_out(counts)
             self._kept[number] = counts
         return counts
 
@@ -172,9 +168,12 @@ class CountedPlan(LazyPlan):
         """``function(number, counts)``, on all cores."""
         size = max(-(-len(numbers) // n_parts()), 1)
         parts = [numbers[start : start + size] for start in range(0, len(numbers), size)]
-        return list(
-            chain(*in_threads(lambda part: [function(each, self._of_chunk(each)) for each in part], parts))
-        )
+        found = in_threads(lambda part: [function(each, self._of_chunk(each)) for each in part], parts)
+        return list(chain(*found))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_test_sizes"}
+
+
+def _left_out(counts: np.ndarray) -> list[Any]:
+    return [len(each) - np.count_nonzero(each) for each in counts]
