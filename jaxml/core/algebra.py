@@ -1,15 +1,17 @@
 """Stacks of matrices, in JAX or in NumPy. A decomposition that fails gives NaN in both.
 
-Algebra without loops is written once on top of these. A CPU runs it in NumPy, which calls the same LAPACK as
-XLA does and has nothing to compile.
+Solvers are written once on top of these and of ``loops``. A CPU runs them in NumPy, which calls the same
+LAPACK as XLA does and has nothing to compile.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
-from jax.scipy.linalg import solve_triangular
-from scipy.linalg import lapack
+from jax.scipy.linalg import cho_solve, solve_triangular
+from scipy.linalg import blas, lapack
 
 
 def namespace(array: Any) -> Any:
@@ -34,17 +36,54 @@ def dots(left: Any, right: Any) -> Any:
     return np.vecdot(left, right) if isinstance(left, np.ndarray) else (left * right).sum(axis=-1)
 
 
-def whitening(matrices: Any) -> Any:
-    """The inverse of the lower Cholesky factor."""
+def bordered(matrices: Any, corner: Any = 0.0) -> Any:
+    """With a new first row and column, which are zero but for the ``corner``."""
+    shape = (*matrices.shape[:-2], matrices.shape[-2] + 1, matrices.shape[-1] + 1)
     if not isinstance(matrices, np.ndarray):
-        lower = jax.lax.linalg.cholesky(matrices, symmetrize_input=False)
+        return jax.numpy.zeros(shape).at[..., 1:, 1:].set(matrices).at[..., 0, 0].set(corner)
+    found = np.zeros(shape)
+    found[..., 1:, 1:], found[..., 0, 0] = matrices, corner
+    return found
+
+
+def cholesky(matrices: Any) -> Any:
+    """The lower factor, in LAPACK's order."""
+    if not isinstance(matrices, np.ndarray):
+        return jax.lax.linalg.cholesky(matrices, symmetrize_input=False)
+    return _each(partial(lapack.dpotrf, lower=True, overwrite_a=True), matrices.copy().mT)
+
+
+def solve_cholesky(lower: Any, vectors: Any) -> Any:
+    if not isinstance(lower, np.ndarray):
+        return cho_solve((lower, True), vectors[..., None])[..., 0]
+    found = vectors.copy()
+    for factor, vector in zip(_flat(lower), found.reshape(-1, found.shape[-1]), strict=True):
+        for transposed in (0, 1):  # Several times as fast as dpotrs, which is made for many vectors.
+            blas.dtrsv(factor, vector, lower=True, trans=transposed, overwrite_x=True)
+    return found
+
+
+def inverse_of_lower(lower: Any) -> Any:
+    if not isinstance(lower, np.ndarray):
         identity = jax.numpy.broadcast_to(jax.numpy.eye(lower.shape[-1]), lower.shape)
         return solve_triangular(lower, identity, lower=True)
-    found = matrices.copy()
-    for matrix in found.reshape(-1, *found.shape[-2:]).mT:  # LAPACK's order, so that it works in place.
-        if lapack.dpotrf(matrix, overwrite_a=True)[1] or lapack.dtrtri(matrix, overwrite_c=True)[1]:
+    return _each(partial(lapack.dtrtri, lower=True, overwrite_c=True), lower.mT.copy().mT)
+
+
+def whitening(matrices: Any) -> Any:
+    """The inverse of the lower Cholesky factor."""
+    return inverse_of_lower(cholesky(matrices))
+
+
+def _flat(matrices: np.ndarray) -> np.ndarray:
+    return matrices.reshape(-1, *matrices.shape[-2:])
+
+
+def _each(in_place: Callable[[np.ndarray], Any], matrices: np.ndarray) -> np.ndarray:
+    for matrix in _flat(matrices):
+        if in_place(matrix)[1]:
             matrix[:] = np.nan
-    return found
+    return matrices
 
 
 def eigh(matrices: Any) -> tuple[Any, Any]:

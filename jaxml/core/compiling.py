@@ -54,6 +54,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function whose keyword-only arguments are static, and wait for its result.
 
     Calls take one more keyword: ``small=True`` says that compiling will take longer than running.
+    Within another kernel, it is a plain function.
     """
     parameters = inspect.signature(function).parameters.values()
     static_names = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
@@ -62,6 +63,8 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any, small: bool, **kwargs: Any) -> Any:
         static = tuple((name, kwargs.pop(name)) for name in static_names)
         leaves, structure = jax.tree.flatten((args, kwargs))
+        if isinstance(leaves[0], jax.core.Tracer):
+            return function(*args, **kwargs, **dict(static))
         with _PROGRAMS_LOCK:
             program = _program(
                 function, static, small, (devices.current(), structure, *map(np.shape, leaves))
@@ -129,16 +132,20 @@ def round_up(count: int) -> int:
     return -(-count // step) * step
 
 
+def aligned_zeros(shape: tuple[int, ...], dtype: Any = float) -> np.ndarray:
+    """An array that the CPU backend adopts without a copy."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    buffer = np.zeros(size + _ALIGNMENT, np.uint8)
+    return buffer[-buffer.ctypes.data % _ALIGNMENT :][:size].view(dtype).reshape(shape)
+
+
 def pad_to_device(array: np.ndarray, length: int) -> Any:
-    """Append rows of zeros. The buffer is aligned, so that the CPU backend adopts it without a copy."""
+    """Append rows of zeros."""
     if not devices.on_cpu() and array.size >= _PADDED_ON_DEVICE:
         return padded(jax.device_put(np.asarray(array), devices.everywhere()), length=length, small=False)
-    size = length * math.prod(array.shape[1:])
-    buffer = np.zeros(size + _ALIGNMENT // 8)
-    start = -buffer.ctypes.data % _ALIGNMENT // 8
-    aligned = buffer[start : start + size].reshape(length, *array.shape[1:])
+    aligned = aligned_zeros((length, *array.shape[1:]))
     aligned[: len(array)] = array
-    if size <= _PASSED_AS_IT_IS and devices.on_one_cpu():
+    if aligned.size <= _PASSED_AS_IT_IS and devices.on_one_cpu():
         return aligned
     return jax.device_put(aligned, devices.everywhere() if devices.current() else None, may_alias=True)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxml.core.compiling import next_power_of_two
 from jaxml.core.devices import on_cpu
+from jaxml.core.loops import loops
 
 MAX_TILE = 4096
 _ACCELERATOR_TILE, _ACCELERATOR_RUN = 2**16, 2**11
@@ -75,13 +76,40 @@ def products(left: Any, right: Any) -> Any:
     return jax.lax.dot_general(left, right, (((left.ndim - 1,), (1,)), ((), ()))).astype(float)
 
 
+def product(left: Any, right: Any) -> Any:
+    """``left @ matrix`` in the matrix's precision, with a float64 result. For JAX or NumPy."""
+    left, right = _alike(left.reshape(-1, (shape := left.shape)[-1]), right)
+    return (left @ right).astype(float, copy=False).reshape(*shape[:-1], -1)
+
+
+def weighted_grams(terms: Any, weights: Any) -> Any:
+    """``terms.T @ diag(weight) @ terms`` for each of a stack of weights, none negative. Likewise."""
+    size, flat = terms.shape[1], weights.reshape(-1, len(terms))
+
+    def of_one(weight: Any) -> Any:
+        if not isinstance(terms, np.ndarray):
+            return contract("rp,rq->pq", terms * weight[:, None], terms)
+        # BLAS does half the work for a matrix times its own transpose.
+        scaled = terms * np.sqrt(weight, dtype=terms.dtype)[:, None]
+        return product(scaled.T, scaled)
+
+    if isinstance(terms, np.ndarray) and 4 * len(flat) > size > 1 < len(flat):
+        by_term, (left, right) = terms.T.copy(), np.triu_indices(size)
+        pairs = np.concatenate([by_term[first] * by_term[first:] for first in range(size)])
+        grams = np.empty((len(flat), size, size))
+        grams[:, left, right] = grams[:, right, left] = product(flat, pairs.T)
+    else:
+        grams = loops(terms).map(of_one, flat) if len(flat) > 1 else of_one(flat[0])
+    return grams.reshape(*weights.shape[:-1], size, size)
+
+
 def contract(axes: str, left: Any, right: Any) -> Any:
     """``einsum`` in the precision of ``right``, with a float64 result."""
     return jnp.einsum(axes, *_alike(left, right)).astype(float)
 
 
 def _alike(left: Any, right: Any) -> tuple[Any, Any]:
-    return left.astype(np.float32) if right.dtype == np.float32 else left, right
+    return left.astype(np.float32) if right.dtype == np.float32 != left.dtype else left, right
 
 
 def sum_of_products(left: Any, right: Any) -> Any:

@@ -8,9 +8,12 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
+import numpy as np
 
+from jaxml.core.algebra import namespace
 from jaxml.core.compiling import EPS
-from jaxml.core.tiles import contract
+from jaxml.core.loops import loops
+from jaxml.core.tiles import contract, product, weighted_grams
 from jaxml.core.tracing import RowFunction, Shape, derivative
 from jaxml.metrics import mean_and_variance
 
@@ -48,9 +51,18 @@ class Curvature(NamedTuple):
         return direct - contract("rp,rq->pq", coupled, coupled)
 
     def full_hessian(self, terms: Any) -> Any:
-        """For all terms on all outputs, output by output."""
-        n_outputs = len(self.diagonal)
-        return self.hessian(jnp.tile(terms, n_outputs), jnp.repeat(jnp.arange(n_outputs), terms.shape[1]))
+        """For all terms on all outputs, output by output. There is one for each of any leading axes."""
+        blocks, (*leading, n_outputs, n_rows) = weighted_grams(terms, self.diagonal), self.diagonal.shape
+        if self.coupling is None:
+            return blocks[..., 0, :, :]
+
+        def links(coupling: Any) -> Any:
+            coupled = (coupling[:, None].astype(terms.dtype) * terms.T).reshape(-1, n_rows)
+            return product(coupled, coupled.T)
+
+        linked = loops(terms).map(links, self.coupling.reshape(-1, n_outputs, n_rows))
+        direct = np.eye(n_outputs)[:, None, :, None] * blocks[..., None, :]
+        return (direct.reshape(linked.shape) - linked).reshape(*leading, *linked.shape[1:])
 
     def times(self, change: Any) -> Any:
         """``change`` in eta has the axes (..., output, row)."""
@@ -89,11 +101,13 @@ class Objective:
         """Each row's weight in the loss. "balanced" counts the classes among this resample's rows alone."""
         if self.class_weight is None:
             return weight
-        is_class = y == jnp.arange(max(self.n_outputs, 2))[:, None]
+        xp = namespace(weight)
+        is_class = 1.0 * (y == xp.arange(max(self.n_outputs, 2))[:, None])
         if self.class_weight != "balanced":
-            return weight * (jnp.array(self.class_weight) @ is_class)
-        mass = is_class @ weight
-        return weight * (jnp.where(mass > 0, mass.sum() / (jnp.count_nonzero(mass) * mass), 0) @ is_class)
+            return weight * (xp.array(self.class_weight) @ is_class)
+        mass = weight @ is_class.T
+        equal = mass.sum(axis=-1, keepdims=True) / (mass > 0).sum(axis=-1, keepdims=True)
+        return weight * (xp.where(mass > 0, equal / mass, 0) @ is_class)
 
     def value(self, y: Any, eta: Any, weight: Any) -> Any:
         return _weigh(self.loss(y, eta[0]), weight)
@@ -172,7 +186,7 @@ class Softmax(Objective):
 
 def common_shift(fitted: Any) -> Any:
     """(..., outputs, outputs): projects on a change that all classes share, which no probability sees."""
-    share = fitted / jnp.maximum(fitted.sum(axis=-1, keepdims=True), 1)
+    share = fitted / namespace(fitted).maximum(fitted.sum(axis=-1, keepdims=True), 1)
     return share[..., None] * fitted[..., None, :] * (fitted.shape[-1] > 1)
 
 

@@ -2,11 +2,13 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
-from jax.scipy.linalg import cho_solve
+import numpy as np
 
+from jaxml.core.algebra import cholesky, diagonal, dots, namespace, outer, solve_cholesky
+from jaxml.core.compiling import kernel
 from jaxml.core.cores import over_batch
+from jaxml.core.loops import when
 from jaxml.models import homotopy
 from jaxml.models.objective import common_shift
 from jaxml.models.problem import Problem
@@ -21,7 +23,7 @@ class Memory(NamedTuple):
     hessian: Any
     """Of the loss alone, so that it serves every alpha."""
     history: Any = None
-    """(age, 3, split, output, coordinate): past steps, and their changes to the gradient and the pull."""
+    """(age, 3, split, coefficient): past steps, and their changes to the gradient and the pull."""
 
 
 def stepper(problem: Problem, alpha: Any) -> "_Smooth | _Sparse":
@@ -29,7 +31,8 @@ def stepper(problem: Problem, alpha: Any) -> "_Smooth | _Sparse":
 
 
 def dot(a: Any, b: Any) -> Any:
-    return (a * b).sum(axis=(-2, -1))
+    """For each split."""
+    return dots(a.reshape(len(a), -1), b.reshape(len(b), -1))
 
 
 def _penalised(problem: Problem, hessian: Any, alpha: Any, pinned: Any) -> tuple[Any, Any]:
@@ -37,13 +40,13 @@ def _penalised(problem: Problem, hessian: Any, alpha: Any, pinned: Any) -> tuple
 
     The loss is flat along a shift of all classes. Where the penalty is too, ``pinned`` gives it curvature.
     """
-    matrix = hessian + problem.as_blocks(alpha * problem.penalty)
+    xp, matrix = namespace(hessian), hessian + problem.as_blocks(alpha * problem.penalty)
     if problem.n_blocks < problem.objective.n_outputs:
         matrix += problem.as_blocks(pinned, common_shift(problem.start.fitted)[:, None])
-    free = problem.free.reshape(matrix.shape[:-1])
-    matrix = matrix * free[..., None] * free[..., None, :] + (1 - free[..., None]) * jnp.eye(free.shape[-1])
-    diagonal = jnp.diagonal(problem.typical + alpha * problem.penalty, axis1=1, axis2=2)[:, None]
-    return matrix, (diagonal * problem.free).reshape(free.shape)
+    free = problem.free.reshape(matrix.shape[:-1]) > 0
+    matrix = when(~free.all(), lambda all_: xp.where(outer(free, free), all_, xp.eye(free.shape[-1])), matrix)
+    first = (diagonal(problem.typical) + alpha * diagonal(problem.penalty))[:, None]
+    return matrix, (first * problem.free).reshape(free.shape)
 
 
 class _Smooth(NamedTuple):
@@ -53,48 +56,42 @@ class _Smooth(NamedTuple):
     alpha: Any
 
     def remember(self, hessian: Any) -> Memory:
-        return Memory(hessian, jnp.zeros((_HISTORY, 3, *self.problem.free.shape)))
+        free = self.problem.free
+        return Memory(hessian, namespace(hessian).zeros((_HISTORY, 3, len(free), free[0].size)))
 
     def learn(self, memory: Memory, record: Any, usable: Any) -> Memory:
-        history = jnp.concatenate([record[None], memory.history[:-1]])
-        return memory._replace(history=jnp.where(usable[:, None, None], history, memory.history))
+        xp = namespace(record)
+        history = xp.concatenate([record[None], memory.history[:-1]])
+        return Memory(memory.hessian, xp.where(usable[:, None], history, memory.history))
 
     def factorise(self, memory: Memory) -> tuple[Any, Any]:
         """The factor, and for each split whether it is sound.
 
         It is kept flat, in LAPACK's order. XLA would otherwise copy it at every step.
         """
-        matrix, diagonal = _penalised(self.problem, memory.hessian, self.alpha, self.problem.typical)
-        factor = jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
-        sound = (jnp.diagonal(factor, axis1=2, axis2=3) ** 2 > MIN_PIVOT * diagonal).all(axis=(1, 2))
-        return factor.mT.ravel(), sound
+        matrix, first = _penalised(self.problem, memory.hessian, self.alpha, self.problem.typical)
+        factor = cholesky(matrix)
+        return factor.mT.ravel(), (diagonal(factor) ** 2 > MIN_PIVOT * first).all(axis=(1, 2))
 
     def step(self, factor: Any, memory: Memory, x: Any, gradient: Any) -> tuple[Any, Any]:
         """The step, and as for ``homotopy.step``, a factor for the gradient."""
-        steps = memory.history[:, 0]
-        changes = memory.history[:, 1] + self.alpha * memory.history[:, 2]
-        curvature = dot(steps, changes)
-        inverse = jnp.where(curvature > 0, 1 / curvature, 0.0)
-
-        def newest_first(vector: Any, pair: Any) -> tuple[Any, Any]:
-            step, change, inverse = pair
-            share = inverse * dot(step, vector)
-            return vector - share[:, None, None] * change, share
-
-        def oldest_first(vector: Any, pair: Any) -> tuple[Any, None]:
-            step, change, inverse, share = pair
-            return vector + (share - inverse * dot(change, vector))[:, None, None] * step, None
-
-        vector, shares = jax.lax.scan(newest_first, gradient, (steps, changes, inverse))
-        factor = factor.reshape(memory.hessian.shape).mT
-        vector = cho_solve((factor, True), vector.reshape(*factor.shape[:-1], 1)).reshape(x.shape)
-        vector = self._unshifted(vector)
-        vector = jax.lax.scan(oldest_first, vector, (steps, changes, inverse, shares), reverse=True)[0]
+        xp, shape = namespace(x), memory.hessian.shape
+        steps, changes = memory.history[:, 0], memory.history[:, 1] + self.alpha * memory.history[:, 2]
+        curvature = dots(steps, changes)[..., None]
+        scaled = xp.where(curvature > 0, changes / curvature, 0.0)
+        vector, shares = gradient.reshape(len(x), -1), []
+        for step, change in zip(steps, scaled, strict=True):
+            shares.append(dots(step, vector)[:, None])
+            vector = vector - shares[-1] * change
+        vector = self._unshifted(solve_cholesky(factor.reshape(shape).mT, vector.reshape(shape[:-1])))
+        vector, shares = vector.reshape(len(x), -1), xp.where(curvature > 0, xp.array(shares) / curvature, 0)
+        for step, change, share in zip(steps[::-1], scaled[::-1], shares[::-1], strict=True):
+            vector = vector + (share - dots(change, vector)[:, None]) * step
         return -self._unshifted(vector) * self.problem.free, 1.0
 
     def _unshifted(self, vector: Any) -> Any:
         """The optimum has no shift of all classes. Rounding along it would grow from step to step."""
-        several = self.problem.objective.n_outputs > 1
+        vector, several = vector.reshape(self.problem.free.shape), self.problem.objective.n_outputs > 1
         return vector - common_shift(self.problem.start.fitted) @ vector if several else vector
 
 
@@ -108,33 +105,31 @@ class _Sparse(NamedTuple):
         return Memory(hessian)
 
     def learn(self, memory: Memory, record: Any, usable: Any) -> Memory:
-        hessian, (step, change) = memory.hessian[:, 0], record[:2].reshape(2, len(usable), -1)
-        expected = jnp.einsum("spq,sq->sp", hessian, step)
-        real, modelled = ((step * vector).sum(axis=1, keepdims=True) for vector in (change, expected))
+        xp, hessian, (step, change) = namespace(record), memory.hessian[:, 0], record[:2]
+        expected = dots(hessian, step[:, None])
+        real, modelled = (dots(step, vector)[:, None] for vector in (change, expected))
         usable = usable[:, None] & (real > 1e-3 * modelled) & (modelled > 0)
-        gained, lost = jnp.where(
-            usable, jnp.stack([change / jnp.sqrt(real), expected / jnp.sqrt(modelled)]), 0
-        )
-        return Memory(
-            (hessian + gained[:, None] * gained[..., None] - lost[:, None] * lost[..., None])[:, None]
-        )
+        gained, lost = xp.where(usable, xp.array([change / xp.sqrt(real), expected / xp.sqrt(modelled)]), 0)
+        return Memory((hessian + outer(gained, gained) - outer(lost, lost))[:, None])
 
     def factorise(self, memory: Memory) -> tuple[Any, Any]:
-        return None, jnp.ones(len(memory.hessian), bool)
+        return None, namespace(memory.hessian).ones(len(memory.hessian), bool)
 
     def step(self, factor: Any, memory: Memory, x: Any, gradient: Any) -> tuple[Any, Any]:
-        problem = self.problem
-        intercept = jnp.zeros_like(problem.gram).at[:, 0, 0].set(problem.typical[:, 0, 0])
-        matrix, diagonal = _penalised(problem, memory.hessian, self.alpha, intercept)
-        l1 = jnp.broadcast_to(self.alpha * problem.l1[:, None], x.shape)
-
-        def of_split(parts: Any) -> Any:
-            matrix, diagonal, x, gradient, l1 = parts
-            allowed = diagonal > 0
-            scale = jnp.where(allowed, jnp.sqrt(diagonal), 1.0)
-            quadratic = Quadratic.dense(matrix / jnp.outer(scale, scale), len(matrix))
-            return homotopy.step(quadratic, x, gradient, l1, allowed, scale)
-
-        flat = (array.reshape(len(x), -1) for array in (diagonal, x, gradient, l1))
-        step, magnifier = over_batch(of_split, (matrix[:, 0], *flat))
+        problem, xp, first = self.problem, namespace(x), np.arange(x.shape[-1]) == 0
+        matrix, start = _penalised(problem, memory.hessian, self.alpha, problem.typical * outer(first, first))
+        l1 = xp.broadcast_to(self.alpha * problem.l1[:, None], x.shape)
+        vectors = xp.stack([array.reshape(len(x), -1) for array in (start, x, gradient, l1)], axis=1)
+        step, magnifier = map(xp.asarray, _exact_steps(matrix[:, 0], vectors, small=False))
         return step.reshape(x.shape), magnifier
+
+
+@kernel
+def _exact_steps(matrices: Any, vectors: Any) -> tuple[Any, Any]:
+    def of_split(parts: Any) -> Any:
+        matrix, (start, x, gradient, l1) = parts
+        scale = jnp.where(start > 0, jnp.sqrt(start), 1.0)
+        quadratic = Quadratic.dense(matrix / jnp.outer(scale, scale), len(matrix))
+        return homotopy.step(quadratic, x, gradient, l1, start > 0, scale)
+
+    return over_batch(of_split, (matrices, vectors))

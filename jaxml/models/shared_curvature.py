@@ -8,9 +8,8 @@ stops on its own gradient.
 
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-
+from jaxml.core.algebra import diagonal, dots, namespace
+from jaxml.core.loops import loops, when
 from jaxml.models import homotopy
 from jaxml.models.problem import Problem
 from jaxml.models.quasi_newton import MIN_PIVOT, Memory, dot, stepper
@@ -50,47 +49,52 @@ class _Search(NamedTuple):
 
 def solve(problem: Problem, alphas: Any) -> tuple[Any, Any, Any, Any]:
     """Coefficients, steps, residuals and whether each fit converged, by (alpha, split). Alphas must rise."""
-    x = problem.start.intercept[..., None] * (jnp.arange(problem.free.shape[-1]) == 0)
-    hessian = jnp.repeat(problem.as_blocks(problem.typical), problem.n_blocks, axis=1)
+    xp = namespace(problem.free)
+    x = problem.start.intercept[..., None] * (xp.arange(problem.free.shape[-1]) == 0)
+    hessian = xp.repeat(problem.as_blocks(problem.typical), problem.n_blocks, axis=1)
     memory = stepper(problem, 0.0).remember(hessian)
-    walk = _Walk(x, problem.gradient(x), jnp.zeros_like(x), memory, jnp.bool(False), jnp.int32(0))
-    return jax.lax.scan(lambda walk, alpha: _minimise(problem, walk, alpha), walk, alphas, reverse=True)[1]
+    walk = _Walk(x, problem.gradient(x), xp.zeros_like(x), memory, xp.bool(False), xp.int32(0))
+    return loops(x).scan(lambda walk, alpha: _minimise(problem, walk, alpha), walk, alphas, reverse=True)[1]
 
 
 def _minimise(problem: Problem, walk: _Walk, alpha: Any) -> tuple[_Walk, Any]:
     objective, start, method = problem.objective, problem.start, stepper(problem, alpha)
-    n_splits, block_size = len(walk.x), walk.memory.hessian.shape[-1]
-    metric, scale = problem.typical + alpha * problem.penalty, start.curvature * problem.mass
-    diagonal = jnp.diagonal(metric, axis1=1, axis2=2)[:, None]
-    l1 = None if problem.l1 is None else alpha * problem.l1[:, None]
+    xp, n_splits, block_size = namespace(walk.x), len(walk.x), walk.memory.hessian.shape[-1]
+    stiffness = (diagonal(problem.typical) + alpha * diagonal(problem.penalty)) * problem.scale[:, None]
+    per_unit = xp.where(stiffness > 0, stiffness**-0.5, 0.0)[:, None]
+    l1 = None if problem.l1 is None else xp.broadcast_to(alpha * problem.l1[:, None], walk.x.shape)
 
-    def norm(vector: Any) -> Any:
+    def norms(*vectors: Any) -> Any:
         """The root mean square change in eta, with the penalty's share."""
-        return jnp.sqrt(dot(vector * problem.free, vector @ metric) / scale)
+        joined = xp.concatenate(vectors, axis=1)
+        pushed = joined @ problem.typical + alpha * problem.pull(joined)
+        shape = n_splits, len(vectors), -1
+        free = joined.reshape(shape) * problem.free.reshape(n_splits, 1, -1)
+        return xp.sqrt(dots(free, pushed.reshape(shape)).T / problem.scale)
 
     def slope(walk: _Walk) -> Any:
         """The largest entry of the mean-loss gradient, in the same units but free of any stored Hessian."""
         gradient = walk.gradient + alpha * walk.pull
         gradient = gradient if l1 is None else homotopy.violation(walk.x, gradient, l1)
-        return jnp.sqrt(jnp.where(diagonal > 0, gradient**2 / diagonal, 0.0).max(axis=(1, 2)) / scale)
+        return abs(gradient * per_unit).max(axis=(1, 2))
 
     def move(search: _Search) -> _Search:
         walk, active = search.walk, ~search.done & search.sound
-        fraction = jnp.minimum(1, search.radius / search.length)
-        step = jnp.where(active[:, None, None], fraction[:, None, None] * search.step, 0.0)
+        fraction = xp.minimum(1, search.radius / search.length)
+        step = xp.where(active[:, None, None], fraction[:, None, None] * search.step, 0.0)
         gradient, pull = problem.gradient(walk.x + step), problem.pull(step) * problem.free
-        of_l1 = 0 if l1 is None else dot(l1, jnp.abs(walk.x + step) - jnp.abs(walk.x))
+        of_l1 = 0 if l1 is None else dot(l1, abs(walk.x + step) - abs(walk.x))
         before = dot(walk.gradient + alpha * walk.pull, step) + of_l1
         after = dot(gradient + alpha * (walk.pull + pull), step) + of_l1
         accepted = after <= -0.5 * before
-        shrink = jnp.fmax(0.1, jnp.minimum(0.5, before / (before - after)))
-        radius = jnp.where(accepted, 3 * search.radius, shrink * fraction * search.length)
-        keep, record = accepted[:, None, None], jnp.stack([step, gradient - walk.gradient, pull])
+        shrink = xp.fmax(0.1, xp.minimum(0.5, before / (before - after)))
+        radius = xp.where(accepted, 3 * search.radius, shrink * fraction * search.length)
+        keep, record = accepted[:, None, None], xp.array([step, gradient - walk.gradient, pull])
         walk = walk._replace(
-            x=jnp.where(keep, walk.x + step, walk.x),
-            gradient=jnp.where(keep, gradient, walk.gradient),
-            pull=jnp.where(keep, walk.pull + pull, walk.pull),
-            memory=method.learn(walk.memory, record, active & jnp.isfinite(after)),
+            x=xp.where(keep, walk.x + step, walk.x),
+            gradient=xp.where(keep, gradient, walk.gradient),
+            pull=xp.where(keep, walk.pull + pull, walk.pull),
+            memory=method.learn(walk.memory, record.reshape(3, n_splits, -1), active & xp.isfinite(after)),
             debt=walk.debt + (search.rounds > (2 if l1 is None else 4)),
         )
         return search._replace(walk=walk, radius=radius, steps=search.steps + active)
@@ -101,7 +105,7 @@ def _minimise(problem: Problem, walk: _Walk, alpha: Any) -> tuple[_Walk, Any]:
         # Damping in proportion to the gradient covers directions in which a robust loss is straight.
         damping = 0.03 * slope(walk) / start.unit + MIN_PIVOT / 100
         hessian = problem.hessian(walk.x, own) + problem.as_blocks(damping[:, None, None] * problem.typical)
-        walk = walk._replace(memory=method.remember(hessian), own=own, debt=jnp.int32(0))
+        walk = walk._replace(memory=method.remember(hessian), own=own, debt=xp.int32(0))
         return search._replace(walk=walk, refreshes=search.refreshes + 1)
 
     def factorise(search: _Search) -> _Search:
@@ -114,15 +118,15 @@ def _minimise(problem: Problem, walk: _Walk, alpha: Any) -> tuple[_Walk, Any]:
     def iterate(search: _Search) -> _Search:
         first = search.rounds == 0
         moving = ~first & (search.sound & (search.residual > objective.tol)).any()
-        search = jax.lax.cond(moving, move, lambda same: same, search)
-        price = jnp.minimum(2 + block_size / jnp.where(search.walk.own, 6, 4 * n_splits), _MAX_PRICE)
+        search = when(moving, move, search)
+        price = xp.minimum(2 + block_size / xp.where(search.walk.own, 6, 4 * n_splits), _MAX_PRICE)
         stale = (search.walk.debt >= price) | (~first & ~moving) | needs_own(search)
-        search = jax.lax.cond(stale, refresh, lambda same: same, search)
-        search = jax.lax.cond(stale | first, factorise, lambda same: same, search)
+        search = when(stale, refresh, search)
+        search = when(stale | first, factorise, search)
         walk = search.walk
         step, magnifier = method.step(search.factor, walk.memory, walk.x, walk.gradient + alpha * walk.pull)
-        length = norm(step)
-        residual = relative_step(jnp.maximum(length, magnifier * slope(walk)), norm(walk.x), start.unit)
+        length, size = norms(step, walk.x)
+        residual = relative_step(xp.maximum(length, magnifier * slope(walk)), size, start.unit)
         # Without a penalty the optimum may lie at infinity, which only a fresh Hessian reveals.
         done = (residual <= objective.tol) & ((alpha > 0) | stale | search.done)
         return search._replace(
@@ -130,14 +134,14 @@ def _minimise(problem: Problem, walk: _Walk, alpha: Any) -> tuple[_Walk, Any]:
         )
 
     def unfinished(search: _Search) -> Any:
-        open_fits = ~search.done & search.sound & ~jnp.isnan(search.residual)
+        open_fits = ~search.done & search.sound & ~xp.isnan(search.residual)
         return (open_fits.any() | needs_own(search)) & (search.rounds <= objective.max_iter)
 
-    zeros, no = jnp.zeros(n_splits), jnp.zeros(n_splits, bool)
-    steps, none = jnp.zeros(n_splits, jnp.int32), jnp.int32(0)
-    factor = jax.tree.map(jnp.zeros_like, jax.eval_shape(method.factorise, walk.memory)[0])
+    zeros, no = xp.zeros(n_splits), xp.zeros(n_splits, bool)
+    steps, none = xp.zeros(n_splits, xp.int32), xp.int32(0)
+    factor = None if l1 is not None else xp.zeros(walk.memory.hessian.size)
     search = _Search(walk, factor, walk.x, zeros, 2 * start.unit, zeros, no, ~no, steps, none, none)
-    search = jax.lax.while_loop(unfinished, iterate, search)
+    search = loops(zeros).while_loop(unfinished, iterate, search)
     # Blocks of the Hessian cannot show that one group of classes is separable from the rest.
     done = search.done & search.sound & ((alpha > 0) | (problem.n_blocks == 1))
     return search.walk, (

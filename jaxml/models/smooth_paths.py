@@ -9,17 +9,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxml.core.algebra import bordered, from_diagonal, namespace
 from jaxml.core.compiling import kernel
 from jaxml.core.cores import across_devices
+from jaxml.core.devices import on_one_cpu
+from jaxml.core.loops import loops
 from jaxml.core.plan import TRAIN
 from jaxml.core.protocol import Cost, Fit, Fits, Hyper, Job
 from jaxml.core.status import Status
-from jaxml.core.tiles import Rows, products, sum_rows
-from jaxml.models.basis import Coefficients, Design, Frame, expand, rounding_level, row_space, with_constant
+from jaxml.core.tiles import Rows, products
+from jaxml.models.basis import Coefficients, Design, Frame, rounding_level, row_space, with_constant
 from jaxml.models.moment_path import MomentPath
 from jaxml.models.moments import Geometry, geometry
 from jaxml.models.objective import Objective
 from jaxml.models.problem import Problem
+from jaxml.models.problem_rows import Posed, Tile, in_kernel, in_one_tile, on_host, starts
 from jaxml.models.shared_curvature import solve
 from jaxml.models.sparse import to_model_terms
 
@@ -27,6 +31,8 @@ _SINGLE_TOL = 1e-4
 """Smaller steps are lost in the rounding of a float32 gradient."""
 _WHOLE_HESSIAN = 200
 """Up to this many coefficients, the links between classes are cheaper to compute than to do without."""
+_DENSE_BASIS = 64
+"""Up to this many terms, one product is quicker than the steps that would spare its zeros."""
 
 
 class SharedCurvature(MomentPath):
@@ -34,28 +40,28 @@ class SharedCurvature(MomentPath):
         super().__init__(job, design)
         self.name = "float32 " * design.single + "shared curvature"
         self.objective = replace(objective, tol=max(objective.tol, _SINGLE_TOL * design.single))
+        self.on_host = on_one_cpu() and type(job.data.X) is np.ndarray
 
     def cost(self, n_lines: int) -> Cost:
         n, size, outputs = self.job.length, self.design.terms.size, self.objective.n_outputs
         block = size * outputs // _n_blocks(self.objective, size, self.design.termwise)
         fit_flops = outputs * (20 * n * (size + 100) + size * block**2)
         split_bytes = outputs * (128 * size * block + 64 * n)
-        return Cost(split_bytes, 16 * size * outputs, 4 * n * size * block * outputs, fit_flops, block)
+        # On the host, BLAS's idle threads would spin on the cores that each pass needs.
+        order = 0 if self.on_host else block
+        return Cost(split_bytes, 16 * size * outputs, 4 * n * size * block * outputs, fit_flops, order)
 
     def run(self, splits: np.ndarray, hyper: Hyper, small: bool) -> Fits:
-        job, terms = self.job, self.design.terms
-        fit = partial(
-            _fit,
-            rows=job.rows,
-            frame=self.frame,
-            hyper=hyper,
-            design=self.design,
-            objective=self.objective,
-            store_terms=16 * job.length * terms.size <= job.budget,
-            small=small,
-        )
-        by_split = np.asarray(self.moments(splits, small).gram)[:, TRAIN], job.resident_weights(splits)
-        return Fits(self.frames(len(splits)), across_devices(fit, by_split))
+        job, design, objective = self.job, self.design, self.objective
+        store_terms = 16 * job.length * design.terms.size <= job.budget
+        grams, frames = np.asarray(self.moments(splits, small).gram)[:, TRAIN], self.frames(len(splits))
+        if self.on_host:
+            with np.errstate(all="ignore"):  # As in a kernel, failure shows as NaN.
+                pose = on_host(objective, design, self.frame, job, job.weights(splits), store_terms)
+                return Fits(frames, _of_lines(objective, design, self.frame, grams, pose, hyper))
+        static = {"design": design, "objective": objective, "store_terms": store_terms, "small": small}
+        fit = partial(_fit, rows=job.rows, frame=self.frame, hyper=hyper, **static)
+        return Fits(frames, across_devices(fit, (grams, job.resident_weights(splits))))
 
 
 class DualSharedCurvature:
@@ -85,26 +91,27 @@ def _fit(
     objective: Objective,
     store_terms: bool,
 ) -> Fit:
-    y, (grams, weights) = rows.y[:, 0], splits
-    coordinates = jax.vmap(lambda gram: _coordinates(design, geometry(design, frame, gram)))(grams)
+    grams, weights = splits
+    pose = in_kernel(objective, design, frame, rows, weights, store_terms)
+    return _of_lines(objective, design, frame, grams, pose, hyper)
 
-    def design_rows(tile: Rows, weights: Any) -> tuple[Any, Any, Any]:
-        terms = expand(design.terms, frame, tile.X, tile.weight, axis=1)
-        return design.for_products(terms), tile.y[:, 0], weights
 
-    by_row = jax.vmap(partial(objective.weights, y))(weights).T
-    stored = design_rows(rows, by_row) if store_terms else ()
-
-    def over_rows(function: Callable[[Any, Any, Any], Any]) -> Any:
-        if store_terms:
-            return function(*stored)
-        return sum_rows(lambda tile: function(*design_rows(*tile)), (rows, by_row))
+def _of_lines(
+    objective: Objective,
+    design: Design,
+    frame: Frame,
+    grams: Any,
+    pose: Callable[[Hyper], Posed],
+    hyper: Hyper,
+) -> Fit:
+    coordinates = _coordinates(design, geometry(design, frame, grams))
 
     def of_line(line: Hyper) -> Fit:
         used = design.terms.degrees <= line["degree"]
-        return _along_alphas(objective.at(line), design, over_rows, y, weights, coordinates, used, line)
+        return _along_alphas(objective, design, pose(line), coordinates, used, line)
 
-    return jax.tree.map(lambda array: jnp.moveaxis(array, 2, 0), jax.lax.map(of_line, hyper))
+    fit = loops(grams).map(of_line, hyper)
+    return jax.tree.map(lambda array: namespace(array).moveaxis(array, 2, 0), fit)
 
 
 @kernel
@@ -122,21 +129,21 @@ def _fit_dual(rows: Rows, weights: Any, hyper: Hyper, *, design: Design, objecti
         means = weight @ spanned / mass * design.centred
         centred = (spanned - means).T
         shape = Geometry(products(centred * weight, centred), identity, means, mass, jnp.bool(True), identity)
-        coordinates = jax.tree.map(lambda array: array[None], _coordinates(design, shape))
-        stored = jnp.hstack([jnp.ones_like(rows.y), spanned]), y, objective.weights(y, weight)[:, None]
+        coordinates = _coordinates(design, jax.tree.map(lambda array: array[None], shape))
+        terms = jnp.hstack([jnp.ones_like(rows.y), spanned])
+        stored = Tile(terms, jnp.column_stack([y, objective.weights(y, weight)]))
 
         def of_line(line: Hyper) -> Fit:
             at_line, used = objective.at(line), jnp.ones(len(root) + 1, bool)
-            fit = _along_alphas(
-                at_line, design, lambda f: f(*stored), y, weight[None], coordinates, used, line
-            )
+            start = starts(at_line, y, weight[None], design.fit_intercept)
+            posed = Posed(start, in_one_tile(at_line, stored))
+            fit = _along_alphas(objective, design, posed, coordinates, used, line)
             fit = jax.tree.map(lambda array: array[:, 0], fit)
             inner = fit.params.coef
             multipliers = products(jnp.where(root > 0, inner[..., 1:] / root, 0.0), vectors) * live
             slopes = products(multipliers, space.terms.matrix) * space.terms.multiplier
             # Directions lost in the Gram matrix's rounding must be ones that the penalty would have removed.
-            curvature = at_line.start(y, weight, design.fit_intercept).curvature
-            complete = noise * curvature * weight.max() < objective.tol * line["alpha"]
+            complete = noise * start.curvature[0] * weight.max() < objective.tol * line["alpha"]
             return fit._replace(
                 params=Coefficients(with_constant(inner[..., 0], slopes, space.terms.means)),
                 status=jnp.where(
@@ -161,21 +168,17 @@ class _Coordinates(NamedTuple):
 
 def _coordinates(design: Design, shape: Geometry) -> _Coordinates:
     """Centred working terms, or for an L1 penalty the model's own."""
-    basis, gram, penalty, l1, trusted = (
-        jnp.eye(len(shape.gram)),
-        shape.gram,
-        shape.penalty,
-        None,
-        shape.trusted,
-    )
+    xp, size = namespace(shape.gram), shape.gram.shape[-1]
+    basis, gram, penalty = xp.broadcast_to(xp.eye(size), shape.gram.shape), shape.gram, shape.penalty
+    l1, trusted = None, shape.trusted
     if design.termwise:
         own = to_model_terms(design, shape)
-        basis, gram, penalty = own.basis, own.gram * shape.mass, jnp.diag(1 / own.spread**2)
-        l1, trusted = jnp.append(0.0, 1 / own.spread), own.trusted
-    basis = jnp.vstack([jnp.eye(1, len(basis) + 1), with_constant(0.0, basis, shape.means)])
-    return _Coordinates(
-        basis, jnp.pad(gram, (1, 0)).at[0, 0].set(shape.mass), jnp.pad(penalty, (1, 0)), l1, trusted
-    )
+        basis, gram, trusted = own.basis, own.gram * shape.mass[:, None, None], own.trusted
+        penalty, l1 = from_diagonal(1 / own.spread**2), xp.pad(1 / own.spread, [(0, 0), (1, 0)])
+    constant = xp.broadcast_to(xp.eye(1, size + 1), (len(gram), 1, size + 1))
+    basis = xp.concatenate([constant, with_constant(0.0, basis, shape.means[:, None])], axis=1)
+    penalty = bordered(xp.broadcast_to(penalty, gram.shape))
+    return _Coordinates(basis, bordered(gram, shape.mass), penalty, l1, trusted)
 
 
 def _n_blocks(objective: Objective, size: int, sparse: bool) -> int:
@@ -183,25 +186,16 @@ def _n_blocks(objective: Objective, size: int, sparse: bool) -> int:
 
 
 def _along_alphas(
-    objective: Objective,
-    design: Design,
-    over_rows: Any,
-    y: Any,
-    weights: Any,
-    coordinates: _Coordinates,
-    used: Any,
-    line: Hyper,
+    objective: Objective, design: Design, posed: Posed, coordinates: _Coordinates, used: Any, line: Hyper
 ) -> Fit:
     """By (alpha, split)."""
-    start = jax.vmap(lambda weight: objective.start(y, weight, design.fit_intercept))(weights)
+    (start, passes), (basis, gram, penalty, l1, trusted) = posed, coordinates
     free = 1.0 * (start.fitted[..., None] & used & (design.fit_intercept | (np.arange(len(used)) > 0)))
-    basis, gram, penalty, l1, trusted = coordinates
     if l1 is not None:
         penalty, l1 = (1 - line["l1_ratio"]) * penalty, line["l1_ratio"] * l1
-    n_blocks = _n_blocks(objective, len(used), l1 is not None)
-    problem = Problem(
-        objective, over_rows, start, basis, gram, penalty, l1, free, n_blocks, design.terms.degree == 1
-    )
+    n_blocks, typical = _n_blocks(objective, len(used), l1 is not None), start.curvature[:, None, None] * gram
+    sparse_basis = design.terms.degree == 1 and len(used) > _DENSE_BASIS
+    problem = Problem(objective, passes, start, basis, typical, penalty, l1, free, n_blocks, sparse_basis)
     coef, steps, residual, done = solve(problem, line["alpha"])
-    status = jnp.where(done & trusted, np.int8(Status.OK), np.int8(Status.PENDING))
+    status = namespace(done).where(done & trusted, np.int8(Status.OK), np.int8(Status.PENDING))
     return Fit(Coefficients(coef), steps, residual, status)

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import solve_triangular
 
+from jaxml.core.algebra import diagonal, from_diagonal, inverse_of_lower, namespace, outer
 from jaxml.core.compiling import kernel
 from jaxml.core.cores import across_cores, over_batch
 from jaxml.core.devices import on_cpu
 from jaxml.core.protocol import Cost, Fit, Fits, Hyper, Job
 from jaxml.core.status import Status
-from jaxml.core.tiles import Rows, products
+from jaxml.core.tiles import Rows
 from jaxml.metrics import mean_and_variance
 from jaxml.models import row_newton
 from jaxml.models.basis import Coefficients, Design, Frame, model_terms, wide_frame, with_constant
@@ -62,19 +62,21 @@ class UnitMoments(NamedTuple):
 
 
 def to_model_terms(design: Design, shape: Geometry) -> UnitMoments:
+    """For one split, or a stack of them."""
+    xp, mass, squares = namespace(shape.gram), shape.mass[..., None], diagonal(shape.gram)
     if design.centres_columns and design.terms.degree > 1:
-        basis = solve_triangular(shape.factor, jnp.eye(len(shape.gram))).T
-        gram = products(basis @ shape.gram, basis) / shape.mass
+        basis = inverse_of_lower(shape.factor.mT)
+        gram = basis @ shape.gram @ basis.mT / mass[..., None]
     else:
-        multiplier = 1 / jnp.diagonal(shape.factor)
-        basis, gram = jnp.diag(multiplier), shape.gram * jnp.outer(multiplier, multiplier) / shape.mass
-    varies = jnp.diagonal(gram) > 0
-    spread = jnp.where(varies, jnp.sqrt(jnp.diagonal(gram)), 1.0)
-    centred_well = jnp.diagonal(shape.gram) * _MAX_CANCELLATION >= shape.mass * shape.means**2
+        multiplier = 1 / diagonal(shape.factor)
+        basis, gram = from_diagonal(multiplier), shape.gram * outer(multiplier, multiplier) / mass[..., None]
+    varies = diagonal(gram) > 0
+    spread = xp.where(varies, xp.sqrt(diagonal(gram)), 1.0)
+    centred_well = squares * _MAX_CANCELLATION >= mass * shape.means**2
     # The frame is that of the usual rows. Terms that an outlier rules would pass for copies of each other.
-    usual = (jnp.diagonal(shape.gram) < _OUTLYING**2 * shape.mass).all() | bool(design.standardize)
-    trusted = shape.trusted & centred_well.all() & usual
-    return UnitMoments(gram / jnp.outer(spread, spread), spread, varies, basis / spread[:, None], trusted)
+    usual = (squares < _OUTLYING**2 * mass) | bool(design.standardize)
+    trusted = shape.trusted & (centred_well & usual).all(axis=-1)
+    return UnitMoments(gram / outer(spread, spread), spread, varies, basis / spread[..., None], trusted)
 
 
 def widths(design: Design, n_rows: int, n_outputs: int) -> list[int]:

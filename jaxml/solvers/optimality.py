@@ -23,8 +23,9 @@ def relative_step(step_length: Any, size: Any, unit: Any) -> Any:
 
     The cap keeps a large offset from loosening the test. What rounding alone explains does not count.
     """
-    rounding = 16 * jnp.finfo(step_length.dtype).eps * size
-    return jnp.maximum(step_length - rounding, 0) / jnp.minimum(unit, size + 1e-3 * jnp.minimum(unit, 1))
+    xp = step_length.__array_namespace__()
+    rounding = 16 * xp.finfo(step_length.dtype).eps * size
+    return xp.maximum(step_length - rounding, 0) / xp.minimum(unit, size + 1e-3 * xp.minimum(unit, 1))
 
 
 def is_progress(old: Point, new: Point, step: Any) -> Any:
