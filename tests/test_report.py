@@ -15,7 +15,6 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 import jaxml as jm
-from jaxml.studies.report.small import LogisticRegression
 
 N, TARGET = 100, "房价 $a$ <script>alert(1)</script>"
 RANDOM = np.random.default_rng(0)
@@ -91,13 +90,12 @@ def test_the_default_ridge_agrees_with_scikit_learn(seed, n_rows):
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_the_small_logistic_path_agrees_with_scikit_learn(n_classes):
+def test_the_default_classifier_agrees_with_scikit_learn(n_classes):
     y, weight = pd.qcut(Y, n_classes, labels=False), np.arange(N) % 3
     grid, names = {"degree": [1, 3], "alpha": [0.01, 30]}, ["log_loss", "accuracy"]
     result = jm.sweep(
-        LogisticRegression(standardize=True), X, y, grid, cv=2, metrics=names, sample_weight=weight
+        jm.LogisticRegression(standardize=True), X, y, grid, cv=2, metrics=names, sample_weight=weight
     )
-    assert result.path == "Newton in NumPy"
 
     def fitted(rows, degree, alpha):
         model = peers.logistic_regression(alpha, solver="newton-cholesky", tol=1e-12)
@@ -115,9 +113,8 @@ def test_the_small_logistic_path_agrees_with_scikit_learn(n_classes):
     np.testing.assert_allclose(result.best_model.predict_proba(X), expected, atol=1e-6)
 
 
-def test_a_small_report_compiles_nothing_and_a_singular_fit_is_passed_on(compilations):
+def test_a_small_regression_report_compiles_nothing_and_a_singular_fit_is_passed_on(compilations):
     jm.report(X[:77], Y[:77])
-    jm.report(X[:77], Y[:77] > 0)
     assert not compilations
     twins = np.array([[1.0, 1], [2, 2], [3, 3], [4, 4]])
     assert jm.Ridge(0, standardize=True).fit(twins, 2 * twins[:, 0]).coef_ == pytest.approx([1, 1])

@@ -162,7 +162,7 @@ def on_host(
             values,
             objective=objective,
             fit_intercept=design.fit_intercept,
-            small=start_rows[1].size < 4096,
+            small=start_rows[1].size <= _CACHED_CELLS,
         )
         start = jax.tree.map(lambda array: np.asarray(array)[: len(weights)], start)
         return Posed(start, Passes(gradient, curved))

@@ -1,6 +1,6 @@
 """Cut a block's rows into sets, so that each side of each split is a sum of sets."""
 
-from itertools import groupby
+from itertools import groupby, product
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -46,7 +46,9 @@ def counts_of(job: Job, splits: np.ndarray) -> Counts:
 
 
 def pieces_of(plan: Plan, splits: np.ndarray) -> Pieces:
-    return plan.pieces(splits) if isinstance(plan, PiecedPlan) else _folds(plan, splits)
+    if isinstance(plan, PiecedPlan):
+        return plan.pieces(splits)
+    return (plan.train_rows and _ranges(plan, splits)) or _folds(plan, splits)
 
 
 def row_sets(job: Job, terms: Terms, pieces: Pieces) -> RowSets:
@@ -56,6 +58,19 @@ def row_sets(job: Job, terms: Terms, pieces: Pieces) -> RowSets:
     covered = terms.degree > 1 and job.length >= _COVER_MIN_ROWS and terms.size <= _COVER_MAX_TERMS
     tiles = cut(sets, size, n_rows // size + membership.shape[-1])
     return RowSets(tiles, membership, terms.gram_from_cover if covered else None)
+
+
+def _ranges(plan: Plan, splits: np.ndarray) -> Pieces | None:
+    """Where each side is a range of rows, as in a time series, the stretches between the ends serve all."""
+    ends = np.zeros((len(splits), 2, 2), int)
+    for (position, split), side in product(enumerate(splits), (TRAIN, TEST)):
+        if (np.diff(rows := plan.rows(split, side)) != 1).any():
+            return None
+        ends[position, side] = (rows[0], rows[-1] + 1) if len(rows) else 0
+    cuts = np.unique(ends)
+    membership = (ends[..., :1] <= cuts[:-1]) & (cuts[1:] <= ends[..., 1:])
+    used = np.flatnonzero(membership.any(axis=(0, 1)))
+    return Pieces([np.arange(*cuts[each : each + 2]) for each in used], 1.0 * membership[..., used], 1)
 
 
 def _folds(plan: Plan, splits: np.ndarray) -> Pieces:

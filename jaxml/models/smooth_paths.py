@@ -55,7 +55,8 @@ class SharedCurvature(MomentPath):
         job, design, objective = self.job, self.design, self.objective
         store_terms = 16 * job.length * design.terms.size <= job.budget
         grams, frames = np.asarray(self.moments(splits, small).gram)[:, TRAIN], self.frames(len(splits))
-        if self.on_host:
+        # Small lone fits come in loops, where NumPy's overhead would soon outweigh one quick compilation.
+        if self.on_host and (job.plan.n_splits or not small):
             with np.errstate(all="ignore"):  # As in a kernel, failure shows as NaN.
                 pose = on_host(objective, design, self.frame, job, job.weights(splits), store_terms)
                 return Fits(frames, _of_lines(objective, design, self.frame, grams, pose, hyper))

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from jaxml.estimators.least_squares import Ridge
+from jaxml.estimators.logistic import LogisticRegression
 from jaxml.estimators.tabular import Tabular
 from jaxml.studies.report.dataset import Dataset
-from jaxml.studies.report.small import LogisticRegression
 
 _MAX_TERMS = {2: 500, 3: 500, 4: 40, 5: 40, 6: 40}
 """By degree. High ones are of use for a few columns only."""
