@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 Places = tuple[tuple[str, int], ...]
 """Devices by platform and number, which unlike JAX's own objects can be pickled. Empty for JAX's default."""
@@ -83,10 +83,10 @@ def mesh() -> Mesh:
 
 
 def everywhere() -> Any:
-    """The sharding that gives each device in use a whole copy."""
+    """The target for ``device_put`` that gives each device in use a whole copy."""
     if n_devices() > 1:
         return NamedSharding(mesh(), PartitionSpec())
-    return SingleDeviceSharding((current() or jax.local_devices())[0])
+    return (current() or jax.local_devices())[0]
 
 
 def default_budget(places: Places) -> float:
