@@ -2,6 +2,8 @@
 
 import errno
 import json
+import re
+import sys
 import zipfile
 
 import matplotlib.pyplot as plt
@@ -22,6 +24,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import jaxml as jm
 from jaxml.core.display import Shown
+from jaxml.storage.trusted import class_name
 
 
 @pytest.fixture
@@ -52,6 +55,14 @@ def test_every_kind_of_result_has_a_file():
     }
     missing = {each for each in public if isinstance(each, type) and issubclass(each, Shown)} - stored
     assert not missing, "Add each to KINDS in tests/saved_results.py, and run that file."
+
+
+def test_a_class_is_named_by_its_layer_alone():
+    modules = [each for name, each in sys.modules.items() if re.match(r"jaxml\.(?!cli)", name)]
+    own = {v for each in modules for v in vars(each).values() if isinstance(v, type)}
+    own = {kind for kind in own if re.match(r"jaxml\.", kind.__module__) and kind.__name__[0] != "_"}
+    assert not {kind for kind in own if not class_name(kind)}, "Two classes of one layer share a name."
+    assert class_name(jm.Ridge) == "jaxml.estimators:Ridge"
 
 
 @pytest.mark.parametrize("kind", [KINDS["sweep"], saved_results.PIPELINE, KINDS["bootstrap"]])
@@ -136,7 +147,7 @@ def _write(path, value, version=1):
     "name",
     [
         "subprocess:Popen",
-        "jaxml.storage.archive:ZipFile",
+        "jaxml.storage:ZipFile",
         "jaxml.__main__:main",
         "sklearn.utils:Bunch",
         "numpy:load",

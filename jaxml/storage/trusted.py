@@ -3,6 +3,7 @@
 import re
 from functools import cache
 from importlib import import_module
+from pkgutil import walk_packages
 from types import FunctionType
 from typing import Any
 
@@ -13,35 +14,33 @@ from sklearn.base import BaseEstimator
 
 from jaxml import losses, solvers
 
-_MODULE = re.compile(
-    r"jaxml(?!\.cli)(\.[a-z]\w*)+|sklearn\.(?!conftest|experimental|externals|tests)[a-z]\w*"
-)
+_PACKAGE = re.compile(r"(jaxml\.(?!cli)|sklearn\.(?!conftest|experimental|externals|tests))[a-z]\w*")
 
 
 def class_name(kind: type) -> str | None:
-    module = kind.__module__
-    if module.startswith("sklearn."):  # Its private modules move between releases.
-        module = ".".join(module.split(".")[:2])
-    name = f"{module}:{kind.__qualname__}"
+    """It names only the top subpackage, so that the modules within may move between releases."""
+    name = f"{'.'.join(kind.__module__.split('.')[:2])}:{kind.__qualname__}"
     return name if find_class(name) is kind else None
 
 
 @cache
 def find_class(name: str) -> type | None:
-    """One of jaxml's classes, or a public estimator of scikit-learn's."""
-    module, _, short = name.partition(":")
-    if not _MODULE.fullmatch(module):
+    """The one class of that name in a layer of jaxml, or a public estimator of scikit-learn's."""
+    package, _, short = name.partition(":")
+    if not _PACKAGE.fullmatch(package):
         return None
     try:
-        kind = vars(import_module(module)).get(short)
+        top = import_module(package)
     except ImportError:
         return None
-    if not isinstance(kind, type):
-        return None
-    ours = kind.__module__.startswith("jaxml.")
-    return (
-        kind if ours or (kind.__module__.startswith("sklearn.") and issubclass(kind, BaseEstimator)) else None
-    )
+    if package.startswith("sklearn."):
+        kind = vars(top).get(short)
+        is_estimator = isinstance(kind, type) and issubclass(kind, BaseEstimator)
+        return kind if is_estimator and kind.__module__.startswith("sklearn.") else None
+    inner = (import_module(each.name) for each in walk_packages(vars(top).get("__path__", []), f"{package}."))
+    offered = [(vars(module).get(short), module.__name__) for module in (top, *inner)]
+    found = [kind for kind, module in offered if isinstance(kind, type) and kind.__module__ == module]
+    return found[0] if len(found) == 1 else None
 
 
 @cache

@@ -19,7 +19,7 @@ from jaxml.studies.selection import resolution
 _SHOWN = 10
 
 
-class Choice(NamedTuple):
+class Winner(NamedTuple):
     """What one outer split's inner sweep chose."""
 
     grid: Grid
@@ -48,7 +48,7 @@ class NestedResult(Shown, Pairable):
         self,
         model: Any,
         metrics: list[Metric],
-        choices: list[Choice],
+        choices: list[Winner],
         test: dict[str, Scores],
         outer: Outcome,
         every_status: np.ndarray,

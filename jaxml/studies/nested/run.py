@@ -20,7 +20,7 @@ from jaxml.resampling.nested import NestedPlan
 from jaxml.resampling.splitter import group_codes
 from jaxml.studies import selection
 from jaxml.studies.grid import Grid
-from jaxml.studies.nested.result import Choice, NestedResult
+from jaxml.studies.nested.result import NestedResult, Winner
 from jaxml.studies.remarks import conclude, unconverged_notes, undefined_notes
 from jaxml.studies.scores import Scores
 from jaxml.studies.study import Study, grid_for
@@ -124,7 +124,7 @@ def _runs_alone(study: Study, inner: _Inner) -> bool:
     return bool(study.grid.automatic) or inner.plan.is_leave_one_out
 
 
-def _choose(study: Study, batch: list[_Inner]) -> tuple[list[Choice], Outcome]:
+def _choose(study: Study, batch: list[_Inner]) -> tuple[list[Winner], Outcome]:
     scopes, parts, plans = zip(*batch, strict=True)
     if len(batch) == 1 and _runs_alone(study, batch[0]):
         study, outcome = replace(study, data=parts[0]).prepare(plans[0], [])
@@ -142,11 +142,11 @@ def _choose(study: Study, batch: list[_Inner]) -> tuple[list[Choice], Outcome]:
                 "On one outer split, no candidate has a score on every inner split: "
                 f"{cause or f'{metric.name} is undefined there, so use fewer, stratified folds'}."
             )
-        choices.append(Choice(study.grid, winner, float(scores.mean[winner])))
+        choices.append(Winner(study.grid, winner, float(scores.mean[winner])))
     return choices, outcome
 
 
-def _refit_choices(study: Study, choices: list[Choice], outer: Outcome) -> None:
+def _refit_choices(study: Study, choices: list[Winner], outer: Outcome) -> None:
     """Fill the outer outcome's one column with each split's own choice."""
     keys = [(id(choice.grid) if study.grid.automatic else 0, choice.winner) for choice in choices]
     distinct = dict(sorted(zip(keys, choices, strict=True), key=lambda pair: pair[0]))

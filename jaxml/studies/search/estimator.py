@@ -18,7 +18,7 @@ from jaxml.core.warning_traps import held_back
 from jaxml.engine.host_fit import configure
 from jaxml.studies.search.compiled import Swept, check_weighted_alike, sweep_compiled
 from jaxml.studies.search.result import as_result, by_split
-from jaxml.studies.search.splits import Splits
+from jaxml.studies.search.splits import SearchSplits
 from jaxml.studies.stages.twins import Unlike
 
 
@@ -50,7 +50,7 @@ class SweepCV(GridSearchCV):
         candidates = ParameterGrid(self.param_grid)
         with held_back():  # Those cases reach GridSearchCV, which warns again.
             routed = self._get_routed_params_for_fit(params)
-        splits = Splits.of(self._splitter(y), X, y, routed.splitter.split)
+        splits = SearchSplits.of(self._splitter(y), X, y, routed.splitter.split)
         grids = candidates.param_grid
         grid = dict(sorted(grids[0].items())) if len(grids) == 1 else list(candidates)
 
@@ -86,7 +86,7 @@ class SweepCV(GridSearchCV):
             self.cv, cv = tee(cv)
         return check_cv(cv, y, classifier=is_classifier(self.estimator))
 
-    def _search_on_host(self, splits: Splits, X: Any, y: Any, params: dict[str, Any]) -> None:
+    def _search_on_host(self, splits: SearchSplits, X: Any, y: Any, params: dict[str, Any]) -> None:
         self._splits = splits
         try:
             super().fit(X, y, **params)
@@ -98,7 +98,7 @@ class SweepCV(GridSearchCV):
         super()._run_search(partial(evaluate_candidates, cv=self._splits), **context)
 
     def _complete(
-        self, swept: Swept, listed: list[Any], splits: Splits, X: Any, y: Any, params: dict[str, Any]
+        self, swept: Swept, listed: list[Any], splits: SearchSplits, X: Any, y: Any, params: dict[str, Any]
     ) -> None:
         """Have scikit-learn score the candidates that are left."""
         if not len(left := swept.left):

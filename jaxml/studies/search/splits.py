@@ -12,13 +12,13 @@ from jaxml.resampling import leave_one_out
 from jaxml.resampling.splitter import group_codes
 
 
-class Splits(NamedTuple):
+class SearchSplits(NamedTuple):
     pairs: Iterable[Pair]
     """As the splitter gave them, since some estimators depend on the order of their rows."""
     plan: Plan
 
     @classmethod
-    def of(cls, cv: Any, X: Any, y: Any, metadata: dict[str, Any]) -> "Splits":
+    def of(cls, cv: Any, X: Any, y: Any, metadata: dict[str, Any]) -> "SearchSplits":
         rows = np.arange(X.shape[0] if hasattr(X, "shape") else len(X))
         by_row = type(cv) is LeaveOneOut or cv == leave_one_out()
         if by_row and len(rows) > 1 and metadata.get("groups") is None:
