@@ -1,10 +1,10 @@
 """Input validation: whatever the user passes becomes a checked ``Data``, or a clear error."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from functools import cached_property
-from numbers import Integral
+from numbers import Integral, Number
 from typing import Any
 
 import numpy as np
@@ -181,6 +181,13 @@ def encode(name: str, values: Any) -> tuple[np.ndarray, np.ndarray]:
         return np.unique(labels, return_inverse=True)
     except TypeError:
         raise ValueError(f"{name} mixes text and numbers: convert its labels to one type.") from None
+
+
+def label_kind(classes: Sequence[Any]) -> str:
+    """Of distinct labels. Labels of two kinds are probably not meant to be compared."""
+    if not isinstance(classes[0], Number | np.bool_):
+        return "text"
+    return "fractions" if any(label % 1 for label in classes) else "whole numbers"
 
 
 def _encode_classes(y: Any, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -71,6 +71,11 @@ def wilson(share: Any, count: Any, level: float) -> Ends:
     )
 
 
+def effective_count(weight: np.ndarray) -> float:
+    """Kish's: the number of equally weighted units whose mean would be as precise."""
+    return float(1 / ((weight / weight.sum()) ** 2).sum())
+
+
 def jackknife_influence(left_out: np.ndarray) -> np.ndarray:
     """From the statistic on each of ``Draws.jackknife``'s resamples. An undefined one counts as typical."""
     known = np.isfinite(left_out)

@@ -85,7 +85,7 @@ def make_band(
     if kind is COST:
         replicates = without_optimism(estimate, replicates)
     masses = [np.ones(len(rows)) if weight is None else weight[rows] / weight.max() for rows in order.rows]
-    negatives, positives = (mass.sum() ** 2 / (mass**2).sum() for mass in masses)
+    negatives, positives = map(intervals.effective_count, masses)
     prevalence = masses[1].sum() / (masses[0].sum() + masses[1].sum())
     low, high = intervals.percentile(replicates, intervals.widened(level, draws.n_units))
     mean, tail = np.nanmean(replicates, axis=0), (1 - level) / 2

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from jaxml.core.data import as_numbers, as_ordered, as_vector, check_length, check_weights, encode
+from jaxml.core.data import as_numbers, as_ordered, as_vector, check_length, check_weights, encode, label_kind
 from jaxml.core.protocol import Output
 
 ZERO_AND_ONE = (0, 1)
@@ -182,8 +182,9 @@ def _label_sample(
 ) -> Sample:
     codes, guessed = _encode("prediction", prediction)
     check_length("prediction", codes, len(y))
-    if _kind(found) != _kind(guessed) and not set(found) & set(guessed) - set(ZERO_AND_ONE):
-        raise ValueError(f"y holds {_kind(found)} but prediction holds {_kind(guessed)}: pass labels.")
+    kind, guessed_kind = label_kind(found), label_kind(guessed)
+    if kind != guessed_kind and not set(found) & set(guessed) - set(ZERO_AND_ONE):
+        raise ValueError(f"y holds {kind} but prediction holds {guessed_kind}: pass labels.")
     y, found = _drop_weightless(y, found, weight)
     codes, guessed = _drop_weightless(codes, guessed, weight)
     if classes is None:
@@ -203,12 +204,6 @@ def _drop_weightless(
     if weight is None or (is_class := np.bincount(codes, weight) > 0).all():
         return codes, labels
     return np.maximum(is_class.cumsum() - 1, 0).take(codes), tuple(compress(labels, is_class))
-
-
-def _kind(labels: tuple[Any, ...]) -> str:
-    if isinstance(labels[0], str | bytes):
-        return "text"
-    return "fractions" if any(isinstance(label, float) and label % 1 for label in labels) else "whole numbers"
 
 
 def _traced_sample(

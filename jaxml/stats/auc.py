@@ -7,8 +7,9 @@ import numpy as np
 from scipy import special
 
 from jaxml.core.data import check_choice, check_length, encode
+from jaxml.core.intervals import effective_count
 from jaxml.stats.counts import FITTED_ONLY
-from jaxml.stats.inputs import ROUNDING, Units, as_scores, effective_count
+from jaxml.stats.inputs import ROUNDING, Units, as_scores
 from jaxml.stats.means import Estimate, student
 from jaxml.stats.result import HypothesisTest
 

@@ -6,11 +6,11 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import special, stats
 
-from jaxml.core.data import as_vector, check_count, check_length, encode
-from jaxml.stats.inputs import Units, as_scores, effective_count, rounding_of, tail_area
+from jaxml.core.data import as_vector, check_count, check_length, encode, label_kind
+from jaxml.core.intervals import effective_count
+from jaxml.stats.inputs import Units, as_scores, rounding_of, tail_area
 from jaxml.stats.means import Estimate, mean_of, student
 from jaxml.stats.result import HypothesisTest, rejects
 
@@ -183,7 +183,4 @@ def _labels_and_kind(name: str, values: Any) -> tuple[np.ndarray, str]:
     labels = as_vector(name, values)
     if labels.dtype.kind in "biu" or not len(labels):  # These can hold no gap and no fraction.
         return labels, "whole numbers"
-    classes = encode(name, values)[0]
-    if not pd.api.types.is_number(classes.item(0)):
-        return labels, "text"
-    return labels, "fractions" if (classes.astype(float) % 1).any() else "whole numbers"
+    return labels, label_kind(encode(name, values)[0].tolist())

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxml.core.data import as_ordered, as_vector, check_choice, check_length, check_weights, encode
-from jaxml.core.intervals import check_level
+from jaxml.core.intervals import check_level, effective_count
 
 ALTERNATIVES = ("two-sided", "less", "greater")
 ROUNDING = 8 * np.finfo(float).eps
@@ -88,8 +88,3 @@ class Units:
         """
         rest = np.maximum(1 - self.totals(share), np.finfo(float).eps)
         return self.totals(share * deviation) / np.sqrt(rest)
-
-
-def effective_count(weight: np.ndarray) -> float:
-    """Kish's: the number of equally weighted units whose mean would be as precise."""
-    return float(1 / ((weight / weight.sum()) ** 2).sum())

@@ -18,8 +18,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
+from jaxml.core.intervals import effective_count
 from jaxml.core.plan import Plan
-from jaxml.stats.inputs import Units, effective_count, paired, rounding_of
+from jaxml.stats.inputs import Units, paired, rounding_of
 from jaxml.stats.means import MEAN_DIFFERENCE, Estimate, mean_of, student
 from jaxml.stats.result import HypothesisTest
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from jaxml.core.intervals import Ends
+from jaxml.core.intervals import Ends, effective_count
 from jaxml.studies.bootstrap.replicates import Replicates
 
 _MAX_ROWS = 4000
@@ -72,7 +72,7 @@ class Noise:
 
 def _count_independent(scaled: np.ndarray, share: np.ndarray, unit: np.ndarray | None) -> np.ndarray:
     """Kish's count for the weights, divided by how much groups inflate the variance of the mean rank."""
-    count = np.full(scaled.shape[1], 1 / (share @ share))
+    count = np.full(scaled.shape[1], effective_count(share))
     if unit is None:
         return count
     parts = share[:, None] * (scaled.argsort(axis=0).argsort(axis=0) - (len(scaled) - 1) / 2)

@@ -14,6 +14,7 @@ import numpy as np
 
 from jaxml.core.compiling import EPS
 from jaxml.core.data import Data
+from jaxml.core.intervals import effective_count
 from jaxml.core.warning_traps import held_back
 from jaxml.metrics import mean_and_variance
 
@@ -155,7 +156,7 @@ def _forward(terms: np.ndarray, goal: np.ndarray, weight: np.ndarray) -> tuple[l
     residual = residual / np.where(spread > 0, spread, 1)
     length, pull = np.einsum("tr,tr->t", terms, terms), terms @ residual
     # Unequal weights leave the evidence of fewer rows.
-    n_effective = n_rows**2 / (weight @ weight)
+    n_effective = effective_count(weight)
     price = (np.sqrt(2 * np.log(len(terms) + 2)) + np.sqrt(n_goals) - 1) ** 2 / n_goals
     chosen: list[int] = []
     basis, left = np.zeros((0, n_rows)), float(np.count_nonzero(spread))
