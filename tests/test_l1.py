@@ -161,3 +161,11 @@ def test_prostate_lasso(reference):
     model = jm.Lasso(0.2091, standardize=True).fit(X[train], frame["lpsa"][train])
     published = expected["prostate"]["published"]["table_3_3"]["lasso"]["coef"]
     assert [f"{value:.3f}" for value in (model.intercept_, *model.coef_ + 0.0)] == published
+
+
+def test_a_far_row_does_not_hide_a_wide_lassos_columns():
+    random = np.random.default_rng(0)
+    X = random.uniform(0, 9, (60, 300))
+    y = 3 * X[:, 0] - 2 * X[:, 1] + random.normal(size=60)
+    X[5, :2] = 1e12
+    assert_allclose(jm.Lasso(0.1).fit(X, y).coef_[:2], [2.5, -2.5], atol=0.3)

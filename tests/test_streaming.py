@@ -103,3 +103,12 @@ def test_parquet_errors_name_the_cause(tmp_path):
     pd.DataFrame({"rooms": [1, 2, 3]}).to_parquet(path)
     with pytest.raises(ValueError, match="has changed"):
         np.asarray(columns)
+
+
+def test_a_far_row_fails_the_fits_that_it_drowns_and_no_others(stored, monkeypatch):
+    far = X.copy()
+    far[5, :2] = 1e9
+    cv = [(np.arange(start, 6000), np.arange(6000, 9000)) for start in (0, 9)]
+    with pytest.warns(jm.FitWarning, match="outlier"):
+        result, _ = streamed(monkeypatch, jm.LinearRegression(), stored(far), Y, {"degree": [1, 2]}, cv=cv)
+    assert result.status.values.tolist() == [[jm.Status.OK] * 2, [jm.Status.IMPRECISE, jm.Status.OK]]

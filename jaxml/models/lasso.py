@@ -15,6 +15,7 @@ from jaxml.models import homotopy, thresholding
 from jaxml.models.basis import Coefficients, Design, Frame, wide_frame, with_constant, with_level
 from jaxml.models.moment_path import MomentPath
 from jaxml.models.moments import Moments, geometry
+from jaxml.models.outliers import swamping
 from jaxml.models.sparse import target_mean, to_model_terms, unit_terms, working_bytes
 from jaxml.models.spectrum import squared_error, status_from
 from jaxml.models.tableau import Quadratic
@@ -187,6 +188,9 @@ def _from_rows(weights: Any, rows: Rows, hyper: Hyper, *, design: Design, width:
             design,
             pure,
         )
-        return frame, terms.coefficients(y_mean, x), _relative(error, (y**2).sum(axis=1))
+        error = _relative(error, (y**2).sum(axis=1))
+        if not design.standardize:  # Terms that one row rules pass for copies, and products square the loss.
+            error = jnp.maximum(error, swamping(frame, resample, design.terms.degree) ** 2 / EPS)
+        return frame, terms.coefficients(y_mean, x), error
 
     return over_batch(of_split, weights)

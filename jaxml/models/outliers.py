@@ -26,11 +26,25 @@ def swamping(frame: Frame, rows: Rows, degree: Any) -> Any:
     live = rows.weight[:, None] > 0
     off_centre = jnp.where(live, jnp.abs(rows.X - frame.shift), jnp.inf)
     middle = jnp.where(off_centre == off_centre.min(axis=0), rows.X, -jnp.inf).max(axis=0)
-    distance = jnp.where(live, jnp.abs(rows.X - middle), 0.0)
-    apart = distance > 16 * EPS * jnp.abs(middle)
-    # The mean exponent gives a geometric mean, which resists outliers without a sort.
-    exponent = jax.lax.bitcast_convert_type(distance, jnp.int64) >> 52
-    bits = jnp.where(apart, exponent - (exponent * apart).sum(axis=0) / apart.sum(axis=0), 0.0)
+    return swamping_about(middle, exponent_sums(middle, rows), rows, degree)
+
+
+def _exponents(middle: Any, rows: Rows) -> tuple[Any, Any]:
+    """Of the distances from ``middle``, and which of those are more than rounding."""
+    distance = jnp.where(rows.weight[:, None] > 0, jnp.abs(rows.X - middle), 0.0)
+    return jax.lax.bitcast_convert_type(distance, jnp.int64) >> 52, distance > 16 * EPS * jnp.abs(middle)
+
+
+def exponent_sums(middle: Any, rows: Rows) -> Any:
+    """A total and a count per column. Their ratio gives a geometric mean, which resists outliers."""
+    exponent, apart = _exponents(middle, rows)
+    return jnp.stack([(exponent * apart).sum(axis=0), apart.sum(axis=0)])
+
+
+def swamping_about(middle: Any, sums: Any, rows: Rows, degree: Any) -> Any:
+    """For some of the rows, given a usual value of each column and the ``exponent_sums`` of all."""
+    exponent, apart = _exponents(middle, rows)
+    bits = jnp.where(apart, exponent - sums[0] / sums[1], 0.0)
     first = bits.max(axis=1)
     second = jnp.where(jnp.arange(bits.shape[1]) == bits.argmax(axis=1)[:, None], 0, bits).max(axis=1)
     return jnp.where(first > _FAR_BITS, EPS * 2 ** ((degree - 1) * first + second), 0.0).max()

@@ -11,6 +11,7 @@ from jaxml.core.protocol import Cost, Fits, Hyper, Job
 from jaxml.core.tiles import MAX_TILE, Rows
 from jaxml.metrics import mean_and_variance
 from jaxml.models.basis import Design, Frame, own_frame, typical
+from jaxml.models.outliers import exponent_sums, swamping_about
 from jaxml.models.plain import least_squares_from
 from jaxml.models.qr import Triangle, absorb, factor_from, no_rows
 
@@ -35,25 +36,42 @@ class RidgeByStreamedQr:
                 part = weights[:, start : start + len(rows.y)]
                 yield rows, np.pad(part, [(0, 0), (0, len(rows.y) - part.shape[1])])
 
-        ends = np.array([_ends(rows, part, small=False) for rows, part in pieces()])
         centre = typical(job.data.X, job.data)
-        frames = _frames(ends[:, 0].min(axis=0), ends[:, 1].max(axis=0), centre, design=design, small=True)
+        seen = np.array([_survey(rows, part, centre, small=False) for rows, part in pieces()])
+        low, high, sums = seen[:, :, 0].min(axis=0), seen[:, :, 1].max(axis=0), seen[:, :, 2:].sum(axis=0)
+        frames = _frames(low, high, centre, design=design, small=True)
         y_mean = np.array([mean_and_variance(job.data.y, w[: job.data.n_rows])[0] for w in weights])
         found = jax.vmap(lambda mean: no_rows(design, mean * design.centred))(y_mean)
+        swamped = np.zeros((len(splits), len(hyper["degree"])))
         for rows, part in pieces():
             found = _absorb(found, frames, rows, part, design=design, small=False)
-        return Fits(frames, _fit(found, frames, hyper, design=design, n_rows=job.length, small=False))
+            swamped = np.maximum(swamped, _swamping(centre, sums, rows, part, hyper["degree"], small=False))
+        fits = _fit(found, frames, swamped, hyper, design=design, n_rows=job.length, small=False)
+        return Fits(frames, fits)
 
 
 @kernel
-def _ends(rows: Rows, weights: Any) -> Any:
-    """The least and the greatest value, by split and column."""
+def _survey(rows: Rows, weights: Any, centre: Any) -> Any:
+    """The least and the greatest value and the two ``exponent_sums``, by split and column."""
 
     def of_split(weight: Any) -> Any:
-        live = (weight * rows.weight)[:, None] > 0
-        return rows.X.min(0, where=live, initial=jnp.inf), rows.X.max(0, where=live, initial=-jnp.inf)
+        own = rows._replace(weight=weight * rows.weight)
+        live = own.weight[:, None] > 0
+        ends = rows.X.min(0, where=live, initial=jnp.inf), rows.X.max(0, where=live, initial=-jnp.inf)
+        return jnp.vstack([*ends, exponent_sums(centre, own)])
 
-    return jnp.stack(jax.lax.map(of_split, weights))
+    return jax.lax.map(of_split, weights)
+
+
+@kernel
+def _swamping(centre: Any, sums: Any, rows: Rows, weights: Any, degrees: Any) -> Any:
+    """By split and line."""
+
+    def of_split(parts: Any) -> Any:
+        own = rows._replace(weight=parts[1] * rows.weight)
+        return jax.vmap(lambda degree: swamping_about(centre, parts[0], own, degree))(degrees)
+
+    return jax.lax.map(of_split, (sums, weights))
 
 
 @kernel
@@ -76,11 +94,11 @@ def _absorb(found: Triangle, frames: Frame, rows: Rows, weights: Any, *, design:
 
 
 @kernel
-def _fit(found: Triangle, frames: Frame, hyper: Hyper, *, design: Design, n_rows: int) -> Any:
-    def of_line(triangle: Triangle, frame: Frame, line: Hyper) -> Any:
-        factor = factor_from(design, frame, triangle, n_rows, line["degree"])
+def _fit(found: Triangle, frames: Frame, swamped: Any, hyper: Hyper, *, design: Design, n_rows: int) -> Any:
+    def of_line(triangle: Triangle, frame: Frame, swamping: Any, line: Hyper) -> Any:
+        factor = factor_from(design, frame, triangle, n_rows, line["degree"])._replace(swamping=swamping)
         return jax.vmap(lambda alpha: least_squares_from(design, factor, alpha / triangle.mass))(
             line["alpha"]
         )
 
-    return jax.vmap(jax.vmap(of_line, (None, None, 0)), (0, 0, None))(found, frames, hyper)
+    return jax.vmap(jax.vmap(of_line, (None, None, 0, 0)), (0, 0, 0, None))(found, frames, swamped, hyper)
