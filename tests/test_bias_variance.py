@@ -104,9 +104,9 @@ def test_the_variance_of_zero_one_loss_has_a_sign():
 def test_zero_one_loss_agrees_with_a_loop_on_text_labels():
     y, best = (np.array(["low", "mid", "top"])[np.digitize(each, [-0.5, 0.5])] for each in (Y, TRUTH))
     train, test = np.arange(40), np.arange(40, 60)
-    result = jm.bias_variance(KNeighborsClassifier(3), X, y, truth=best, cv=[(train, test)], n_resamples=10)
+    result = jm.bias_variance(KNeighborsClassifier(3), X, y, truth=best, cv=[(train, test)], n_resamples=20)
     a, b, *_ = by_loop(result, lambda rows: KNeighborsClassifier(3).fit(X[rows], y[rows]), y, WEIGHT)
-    table = pd.DataFrame(np.append(a, b).reshape(10, 20))
+    table = pd.DataFrame(np.append(a, b).reshape(20, 20))
     main_errs = np.mean([np.mean(table[n].mode() != y[row]) for n, row in enumerate(test)])
     assert result.error == pytest.approx(np.mean(table.to_numpy() != y[test]))
     assert result.bias_plus_noise == pytest.approx(main_errs)
@@ -211,3 +211,9 @@ def test_bad_input_is_named(options, message):
         jm.bias_variance(jm.Ridge(), X, Y, **options)
     with pytest.raises(ValueError, match="likeliest label"):
         jm.bias_variance(jm.LogisticRegression(), X, Y > 0, truth=np.full(60, 0.5))
+
+
+def test_a_classifiers_variance_does_not_vanish_with_many_folds():
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    parts = jm.bias_variance(KNeighborsClassifier(1), X, X.sum(axis=1) > 0, cv=30, n_resamples=60)
+    assert float(parts.variance) > 0.005

@@ -20,6 +20,8 @@ from jaxml.studies.scores import Scores
 from jaxml.studies.study import Study
 
 _N_FOLDS = 10
+_FEWEST_PAIRS = 10
+"""Per tested row of a classifier. A majority of fewer is itself noisy, so variance passes for bias."""
 
 
 @one_bar()
@@ -47,7 +49,8 @@ def bias_variance(
         grid: As in ``sweep``. None takes the model as it stands.
         truth: Each row's y without its noise, or a function that gives those from X. For a classifier, that
             is the likeliest label.
-        n_resamples: Fits per candidate, rounded up so that every split of ``cv`` has as many pairs.
+        n_resamples: Fits per candidate, rounded up so that every split of ``cv`` has as many pairs, and
+            that about 20 of a classifier's fits vote on each tested row.
         resample: How a pair is drawn from a split's training rows. "halves" are disjoint, and so as
             independent as two data sets are; the result is about models trained on that many rows.
             "bootstrap" is the customary way. Its samples all share one data set's luck, and that part of
@@ -70,13 +73,17 @@ def bias_variance(
     codes = group_codes(groups, study.data.n_rows)
     n_units = study.data.n_rows if codes is None else int(codes.max()) + 1
     study, base = study.split(max(min(_N_FOLDS, n_units), 2) if cv is None else cv, groups, seed)
-    data, n_draws = study.data, -(-n_pairs // base.n_splits)
+    data = study.data
     truth = None if truth is None else noise.true_values(truth, X, data)
     weight = np.zeros(data.n_rows)
     for rows in (base.rows(split, TEST) for split in range(base.n_splits)):
         weight[rows] += data.weight[rows]
     if not weight.any():
         raise ValueError("No test row has weight: use other splits, or other weights.")
+    n_draws = -(-n_pairs // base.n_splits)
+    if classifies:
+        tests_per_row = (weight[weight > 0] / data.weight[weight > 0]).mean().round(6)
+        n_draws = max(n_draws, int(np.ceil(_FEWEST_PAIRS / tests_per_row)))
 
     plan = PairPlan(base, n_draws, data, codes, seed, resample)
     sizes = plan.counted()
