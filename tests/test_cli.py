@@ -90,6 +90,19 @@ def test_compare_tests_on_later_rows(run):
     assert found["best"] == "linear" and found["mean"]["baseline"] == pytest.approx(np.mean(errors))
 
 
+def test_compare_does_not_depend_on_the_unit_of_the_weights(run):
+    frame, options = pd.concat([FRAME] * 3), ["--json", "--models", "baseline,boosting", "--weights", "w"]
+    frame["day"] = np.arange(120)
+    one, small = (run("compare", frame.assign(w=w), *options, "--time", "day")["mean"] for w in (1, 1e-9))
+    assert small == pytest.approx(one) and one["boosting"] < one["baseline"]
+
+
+def test_compare_goes_on_without_a_model_that_failed(run):
+    frame = FRAME.assign(price=np.where(np.arange(40) < 30, "low", "high"), day=np.arange(40))
+    found = run("compare", frame, "--json", "--models", "linear,boosting", "--time", "day")
+    assert found["mean"]["boosting"] is None and found["mean"]["linear"] > 0
+
+
 def test_the_page_never_overwrites_the_input(run, tmp_path):
     FRAME.to_csv(tmp_path / "data.html", index=False)
     before = (tmp_path / "data.html").read_bytes()

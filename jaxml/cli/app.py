@@ -175,7 +175,7 @@ def compare(
         }
         result = jm.compare(sweeps, same_rows=True)
     summary = summaries.of_comparison(result) | {
-        "params": {name: each.best_params for name, each in sweeps.items()}
+        "params": {name: sweeps[name].best_params if grid else {} for name, (_, grid) in entrants.items()}
     }
     _print_study(common, data, summary, [repr(result)], notes)
 

@@ -33,9 +33,18 @@ def entrant(name: str, data: Dataset, seed: int) -> tuple[Any, dict[str, Any]]:
 
     if name == "boosting":
         kinds = ensemble.HistGradientBoostingRegressor, ensemble.HistGradientBoostingClassifier
-        return jm.Tabular(kinds[data.classify](max_depth=3, random_state=seed)), {}
+        return jm.Tabular(_relatively_weighted(kinds[data.classify])(max_depth=3, random_state=seed)), {}
     kinds = ensemble.RandomForestRegressor, ensemble.RandomForestClassifier
     return jm.Tabular(kinds[data.classify](min_samples_leaf=3, random_state=seed)), {}
+
+
+def _relatively_weighted(kind: Any) -> Any:
+    """Boosting makes no split on less than a fixed weight, so small weights would leave it a constant."""
+
+    def fit(self: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        return kind.fit(self, X, y, None if sample_weight is None else sample_weight / sample_weight.mean())
+
+    return type(kind.__name__, (kind,), {"fit": fit})
 
 
 def shared_splits(data: Dataset, count: int | None, seed: int) -> Any:
