@@ -255,6 +255,17 @@ def test_a_resample_without_a_rare_category_says_nothing_about_its_coefficient(m
     assert result.n_failed == 0 < result.n_undetermined and np.isfinite(result.test["mse"]).all()
 
 
+@pytest.mark.parametrize("wrap", [lambda model: model, jm.Tabular])
+def test_a_coefficient_that_tied_counts_make_zero_is_determined(wrap):
+    row, model = np.arange(40), wrap(jm.PoissonRegression(alpha=0))
+    y = 1 + (row % 4 < 2) * (row > 0)
+    result = jm.bootstrap(model, row[:, None] % 2, y, n_resamples=200)
+    assert result.n_undetermined == 0 and (abs(result.coef) < 1e-12).any()
+    with pytest.warns(jm.FitWarning, match="do not determine every coefficient"):
+        result = jm.bootstrap(model, 1 * (row[:, None] < 2), y, n_resamples=200)
+    assert_array_equal(np.isnan(result.coef[:, 0]), [train.min() > 1 for train, _ in result.splits])
+
+
 def test_results_name_what_they_cover_and_keep_the_users_text():
     X, y = peers.regression()
     X = pd.DataFrame(X, columns=["<b>", "$a$", "intercept"])

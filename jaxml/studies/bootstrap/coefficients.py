@@ -6,12 +6,14 @@ import jax
 import numpy as np
 
 from jaxml.core.data import Data
+from jaxml.core.plan import TRAIN, Plan
 from jaxml.engine.compiled import Fitted
 from jaxml.estimators.function import FunctionModel
 from jaxml.estimators.linear import LinearEstimator
 from jaxml.estimators.tabular import Tabular
 from jaxml.models.basis import Frame, in_original_units
 from jaxml.studies.stages.run import StagedFits
+from jaxml.studies.study import Study
 
 
 def of_estimator(model: Any) -> np.ndarray | None:
@@ -25,11 +27,13 @@ def of_estimator(model: Any) -> np.ndarray | None:
     return np.column_stack([intercept, coef]).astype(float)
 
 
-def of_resamples(model: Any, kept: list[tuple[np.ndarray, np.ndarray, Any]], count: int) -> np.ndarray | None:
+def of_resamples(
+    whole: Any, kept: list[tuple[np.ndarray, np.ndarray, Any]], study: Study, plan: Plan
+) -> np.ndarray | None:
     """With a leading axis of resamples, and NaN for those that do not determine them."""
-    if (estimate := of_estimator(model := _bare(model))) is None:
+    if (estimate := of_estimator(model := _bare(whole))) is None:
         return None
-    coef, must_match = np.full((count, *estimate.shape), np.nan), not is_penalised(model, estimate)
+    coef, must_match = np.full((plan.n_splits, *estimate.shape), np.nan), not is_penalised(model, estimate)
     for splits, positions, fits in kept:
         if isinstance(fits := fits.fits if isinstance(fits, StagedFits) else _bare(fits), Fitted):
             found, rank = _of_block(model, fits), getattr(fits.fit.params, "rank", None)
@@ -40,10 +44,15 @@ def of_resamples(model: Any, kept: list[tuple[np.ndarray, np.ndarray, Any]], cou
             continue
         if must_match and rank is not None:
             found = np.where(np.reshape(rank, (-1, 1, 1)) < estimate.shape[1] - 1, np.nan, found)
-        elif must_match and isinstance(model, LinearEstimator):
-            # A solver gives exactly zero to a term that is constant in its rows.
-            found = np.where((found == 0) & (estimate != 0) & (np.arange(found.shape[2]) > 0), np.nan, found)
         coef[splits] = found[positions]
+    if must_match and isinstance(model, LinearEstimator):
+        # A solver gives exactly zero to a constant term, but so do tied counts to one that varies.
+        zero = ((coef == 0) & (estimate != 0)).any(axis=1) & (np.arange(coef.shape[2]) > 0)
+        for split in np.flatnonzero(zero.any(axis=1)).tolist():
+            X = study.features(np.unique(plan.rows(split, TRAIN)))
+            columns = np.asarray(whole.encode(X) if isinstance(whole, Tabular) else X, float).T
+            if not np.ptp(model._terms.expand(columns, zero[split]), axis=1).all():
+                coef[split] = np.nan
     return coef
 
 

@@ -67,7 +67,7 @@ class Replicates:
         if scored:
             study.mark_overflows(outcome)
         ok = outcome.status[:, 0] == Status.OK
-        coef, n_undetermined = coefficients.of_resamples(model, outcome.kept, plan.n_splits), 0
+        coef, n_undetermined = coefficients.of_resamples(model, outcome.kept, study, plan), 0
         if coef is not None:
             undetermined = np.isnan(coef).any(axis=(1, 2)) | _lacks_a_class(study.data, plan)
             coef[undetermined | ~ok], n_undetermined = np.nan, int(np.count_nonzero(undetermined & ok))
