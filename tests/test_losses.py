@@ -107,6 +107,15 @@ def test_a_median_that_is_not_unique_and_an_outlier_of_any_size():
     assert_allclose(far, near, atol=1e-4)
 
 
+@pytest.mark.parametrize("alpha", [0, 1])
+def test_the_median_of_whole_numbers_on_binary_columns_converges(alpha):
+    for seed in (2, 9, 17, 49, 57, 62):
+        random = np.random.default_rng(seed)
+        x = random.integers(0, 2, (40, 2))
+        y = np.round(random.normal(size=40) + x @ [0.6, 2]).clip(0)
+        assert jm.QuantileRegression(alpha=alpha).fit(x, y).status_ == jm.Status.OK
+
+
 def test_the_hinge_loss_gives_a_support_vector_machine():
     x, y = peers.classification()
     found = jm.LinearClassifier(lambda y, eta: jnp.maximum(0, 1 - (2 * y - 1) * eta), alpha=2.0).fit(x, y)

@@ -117,8 +117,10 @@ def minimise(problem: RowProblem, x: Any) -> Fit:
             narrowest = jnp.maximum(
                 objective.tol * typical(eta) / 100, 1e4 * EPS * (size(x, eta) + EPS * unit)
             )
-            settled = length <= reach * jnp.where(reach <= narrowest, 1e-3, 0.03)
-            settled |= -first <= 1e3 * EPS * unit * length  # Among equal minima, rounding makes long steps.
+            share = jnp.where(reach <= narrowest, jnp.clip(noise / reach, 1e-3, 0.03), 0.03)
+            settled = length <= share * reach
+            # Among equal minima, rounding makes long steps that gain no more than a settled one would.
+            settled |= -first <= unit * (1e3 * EPS * length + 1e-6 * reach)
             done, residual = settled & (reach <= narrowest), (reach + length) / unit
             precise = narrowest <= jnp.maximum(objective.tol, _MAX_NOISE) * unit
             shrink = jnp.where(done, 0.0, _NARROWING)
