@@ -306,3 +306,18 @@ def test_resamples_too_many_to_keep_are_drawn_once(monkeypatch):
     assert len(drawn) <= len(set(drawn)) + 1  # The first few also tell the cost.
     assert np.array_equal(result.splits.offsets, kept.splits.offsets)
     assert np.diff(result.splits.offsets).tolist() == [len(test) for _, test in kept.splits]
+
+
+def test_polynomials_of_standardised_columns():
+    X, y = peers.regression(60, 2)
+    model = jm.Ridge(degree=2, standardize="columns")
+    result = jm.bootstrap(model, X, y, n_resamples=10)
+    train, _ = list(result.splits)[3]
+    assert_allclose(result.coef[3], clone(model).fit(X[train], y[train]).coef_, rtol=1e-7)
+
+
+@pytest.mark.parametrize("unit", [1e-100, 1e100])
+def test_a_metrics_interval_follows_the_unit(unit):
+    y, prediction = np.random.default_rng(0).normal(size=(2, 80))
+    plain, scaled = (jm.metrics.interval("mse", y * each, prediction * each) for each in (1, unit))
+    assert_allclose([scaled.low, scaled.high], np.array([plain.low, plain.high]) * unit**2, rtol=1e-9)

@@ -148,6 +148,7 @@ def test_leave_one_out_with_a_row_of_leverage_one():
     [
         jm.kfold(3, repeats=3),
         TimeSeriesSplit(3),
+        TimeSeriesSplit(4, max_train_size=30, gap=3),
         ShuffleSplit(3, test_size=0.3, random_state=0),
         ShuffleSplit(3, test_size=0.3, train_size=0.4, random_state=0),
         [(np.arange(90) // 2, np.arange(60, 120))],

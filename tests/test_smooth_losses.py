@@ -186,3 +186,35 @@ def test_separable_classes_need_few_steps_at_every_alpha():
         peers.logistic, peers.log_loss, X, y, [1], alphas[:1], result.splits, standardize=True
     )
     assert_allclose(result.test["log_loss"][0], expected[1][0, 0], rtol=1e-4)
+
+
+@pytest.mark.parametrize("alpha", [0, 1])
+@pytest.mark.parametrize("model", [jm.LogisticRegression, jm.PoissonRegression])
+def test_a_far_row_that_costs_nothing_changes_nothing_or_is_named(model, alpha):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(500, 3))
+    y = 1 * (X @ [-1, 1, 0.5] + random.logistic(size=500) > 0)
+    expected, y[0] = model(alpha=alpha).fit(X[1:], y[1:]).coef_, 0
+    X[0, 0] = 1e6
+    assert_allclose(model(alpha=alpha).fit(X, y).coef_, expected, atol=1e-6)
+    for X[0, 0] in (1e8, 1e10, 1e25):
+        with pytest.raises(jm.FitError, match="outlier"):
+            model(alpha=alpha).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "budget"), [(1023, 2**29), (1025, 2**18), (33_000, 2**25), (33_000, 2**20)]
+)
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_rows_in_any_number_of_tiles_stored_or_not(n_rows, budget, n_classes):
+    random = np.random.default_rng(n_rows)
+    X, weight = random.normal(size=(n_rows, 3)), random.integers(3, size=n_rows)
+    y = (X[:, :n_classes] + random.gumbel(size=(n_rows, n_classes))).argmax(axis=1)
+    X[weight == 0] *= 1e6
+    check(np.asfortranarray(X), y, [1, 2], [0.1, 100], "shared curvature", weight=weight, budget=budget)
+
+
+def test_a_sweep_on_a_cpu_compiles_no_loop(compilations):
+    X, y = peers.classification(333, 7)
+    jm.sweep(jm.LogisticRegression(), X, y, {"alpha": [0.1, 1, 10]}, device="cpu")
+    assert compilations and "jit(_fit)" not in {each["fun_name"] for each in compilations}

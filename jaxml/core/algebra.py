@@ -33,7 +33,8 @@ def outer(left: Any, right: Any) -> Any:
 
 def dots(left: Any, right: Any) -> Any:
     """Along the last axis. XLA fuses the plain sum with its neighbours, and NumPy would store its terms."""
-    return np.vecdot(left, right) if isinstance(left, np.ndarray) else (left * right).sum(axis=-1)
+    on_host = isinstance(left, np.ndarray) and isinstance(right, np.ndarray)
+    return np.vecdot(left, right) if on_host else (left * right).sum(axis=-1)
 
 
 def bordered(matrices: Any, corner: Any = 0.0) -> Any:

@@ -102,6 +102,7 @@ def widened(level: float, n_units: int, influence: np.ndarray | None = None) -> 
 
 def _to_unit_length(influence: np.ndarray) -> np.ndarray:
     centred = influence - influence.mean(axis=0)
+    centred = np.ldexp(centred, -np.frexp(abs(centred).max(axis=0))[1])  # So that the squares stay in range.
     length = np.sqrt((centred * centred).sum(axis=0))
     return centred / np.where(length > 0, length, 1)
 

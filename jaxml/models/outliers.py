@@ -16,6 +16,7 @@ from jaxml.models.basis import Design, Frame
 MAX_ERROR = 1e-3
 _FAR_BITS = 7
 """A value is outlying from two to this power times its column's usual distance."""
+_RULING_BITS = 17
 
 
 def swamping(frame: Frame, rows: Rows, degree: Any) -> Any:
@@ -23,10 +24,20 @@ def swamping(frame: Frame, rows: Rows, degree: Any) -> Any:
 
     Its largest does no harm, since that term alone then fits the row.
     """
-    live = rows.weight[:, None] > 0
-    off_centre = jnp.where(live, jnp.abs(rows.X - frame.shift), jnp.inf)
-    middle = jnp.where(off_centre == off_centre.min(axis=0), rows.X, -jnp.inf).max(axis=0)
+    middle = _middle(frame, rows)
     return swamping_about(middle, exponent_sums(middle, rows), rows, degree)
+
+
+def rules_a_term(frame: Frame, rows: Rows, degree: Any) -> Any:
+    """Whether one row's term is so large that next to nothing is left once its loss has flattened out."""
+    middle = _middle(frame, rows)
+    bits = _bits(middle, exponent_sums(middle, rows), rows).max()
+    return (bits > _FAR_BITS) & (degree * bits > _RULING_BITS)
+
+
+def _middle(frame: Frame, rows: Rows) -> Any:
+    off_centre = jnp.where(rows.weight[:, None] > 0, jnp.abs(rows.X - frame.shift), jnp.inf)
+    return jnp.where(off_centre == off_centre.min(axis=0), rows.X, -jnp.inf).max(axis=0)
 
 
 def _exponents(middle: Any, rows: Rows) -> tuple[Any, Any]:
@@ -41,10 +52,14 @@ def exponent_sums(middle: Any, rows: Rows) -> Any:
     return jnp.stack([(exponent * apart).sum(axis=0), apart.sum(axis=0)])
 
 
+def _bits(middle: Any, sums: Any, rows: Rows) -> Any:
+    exponent, apart = _exponents(middle, rows)
+    return jnp.where(apart, exponent - sums[0] / sums[1], 0.0)
+
+
 def swamping_about(middle: Any, sums: Any, rows: Rows, degree: Any) -> Any:
     """For some of the rows, given a usual value of each column and the ``exponent_sums`` of all."""
-    exponent, apart = _exponents(middle, rows)
-    bits = jnp.where(apart, exponent - sums[0] / sums[1], 0.0)
+    bits = _bits(middle, sums, rows)
     first = bits.max(axis=1)
     second = jnp.where(jnp.arange(bits.shape[1]) == bits.argmax(axis=1)[:, None], 0, bits).max(axis=1)
     return jnp.where(first > _FAR_BITS, EPS * 2 ** ((degree - 1) * first + second), 0.0).max()

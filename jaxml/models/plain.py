@@ -28,7 +28,7 @@ from jaxml.models.basis import (
 )
 from jaxml.models.graded import graded_factors
 from jaxml.models.objective import Objective, Start, common_shift
-from jaxml.models.outliers import MAX_ERROR, unless_drowned
+from jaxml.models.outliers import MAX_ERROR, rules_a_term, unless_drowned
 from jaxml.models.qr import Factor, factorise, ridge_slopes, stiff_qr, whiten
 from jaxml.models.row_newton import RowProblem
 from jaxml.solvers import newton
@@ -65,6 +65,7 @@ def fit_iteratively(
     rows = without_rounding_noise(frame, rows)
     factor = factorise(design, frame, rows, degree, rotated)
     start = objective.start(rows.y[:, 0], rows.weight, design.fit_intercept)
+    ruled = rules_a_term(frame, rows, degree)
     scale = rows.weight.sum() * start.curvature
     slopes, _, root, accuracy = whiten(factor, alpha / scale)
     penalty, used = root.T @ root, jnp.arange(len(root)) < factor.rank
@@ -79,7 +80,8 @@ def fit_iteratively(
         return jnp.vstack([terms[:1], slopes.T @ (terms[1:] - factor.means[:, None])])
 
     if not objective.lacks_curvature:
-        flat = jnp.where(alpha > 0, 0.0, _FLAT)
+        # Vanishing curvature means an optimum at infinity, or one that a far row hides in its rounding.
+        flat = jnp.where((alpha == 0) | ruled, _FLAT, 0.0)
         fit = _by_newton(objective, rows, coordinates, start, jnp.pad(penalty, (1, 0)), free, flat)
     else:
         l2 = jnp.append(0.0, jnp.maximum(penalty, 0))
@@ -88,7 +90,8 @@ def fit_iteratively(
         )
         fit = row_newton.minimise(problem, row_newton.initial(problem))
     coef = with_constant(fit.params[:, 0], products(fit.params[:, 1:], slopes), factor.means)
-    status = jnp.where(accuracy.lost, jnp.int8(Status.IMPRECISE), fit.status)
+    lost = accuracy.lost | (ruled & (fit.status == Status.NO_FINITE_OPTIMUM.value))
+    status = jnp.where(lost, jnp.int8(Status.IMPRECISE), fit.status)
     return fit._replace(params=Coefficients(coef), status=status)
 
 
