@@ -13,7 +13,7 @@ import pytest
 from hypothesis import settings
 
 from jaxml.core import compiling, tiles
-from jaxml.models import moment_path
+from jaxml.models.moments import path as moment_path
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # So that the workers can share a GPU.
 jax.config.update("jax_num_cpu_devices", 3)  # Studies use the first, unless a test asks for more.

@@ -11,7 +11,7 @@ from sklearn.model_selection import ShuffleSplit, TimeSeriesSplit
 
 import jaxml as jm
 from jaxml.core import cores
-from jaxml.models import moments_in_place
+from jaxml.models.moments import in_place as moments_in_place
 
 ALPHAS = [1e-3, 1.0, 100.0]
 VARIANTS = [(False, True), (True, True), ("terms", True), (False, False), (True, False)]

@@ -13,7 +13,7 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import jaxml as jm
-from jaxml.models import local_smoother
+from jaxml.models.local import smoother as local_smoother
 
 GRID = {"degree": [2, 0, 1], "bandwidth": [0.8, 3.0, 1.5]}
 PLANS = pytest.mark.parametrize("cv", [jm.kfold(3), jm.leave_one_out()], ids=["k-fold", "leave-one-out"])

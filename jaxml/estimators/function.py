@@ -16,7 +16,7 @@ from jaxml.estimators.frozen import Frozen
 from jaxml.estimators.parameters import OwnKeywords
 from jaxml.estimators.trained import TrainedEstimator
 from jaxml.metrics import Term
-from jaxml.models.own_functions import (
+from jaxml.models.stepped.own_functions import (
     NotTraceable,
     OwnFunctions,
     OwnLoss,
@@ -24,7 +24,7 @@ from jaxml.models.own_functions import (
     check_rows_apart,
     freeze,
 )
-from jaxml.models.trained import Functions, Trained
+from jaxml.models.stepped.trained import Functions, Trained
 
 
 @dataclass(eq=False, repr=False)

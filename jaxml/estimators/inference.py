@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from jaxml.core.data import check_weights, unknown
-from jaxml.models.information import Information
+from jaxml.models.inference.information import Information
 
 NO_DEGREES_OF_FREEDOM = (
     "The fit has no residual degrees of freedom, so the noise cannot be estimated. "

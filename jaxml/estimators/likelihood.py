@@ -21,7 +21,7 @@ from jaxml.estimators.inference import Inference, check_errors
 from jaxml.estimators.linear import LinearEstimator
 from jaxml.estimators.summary import Summary
 from jaxml.models.basis import Design, in_original_units
-from jaxml.models.information import Information, information
+from jaxml.models.inference.information import Information, information
 
 _NO_MAXIMUM = (
     "The likelihood has no finite maximum, as when the classes are separable or a group's counts are all "

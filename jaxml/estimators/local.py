@@ -16,9 +16,9 @@ from jaxml.core.tiles import Rows
 from jaxml.engine.compiled import Fitted
 from jaxml.estimators.base import Estimator
 from jaxml.estimators.parameters import check_counts, check_numbers
-from jaxml.models.local import Local
-from jaxml.models.local_path import LocalMoments
-from jaxml.models.local_smoother import Smoother
+from jaxml.models.local.path import LocalMoments
+from jaxml.models.local.queries import Local
+from jaxml.models.local.smoother import Smoother
 
 MAX_TERMS = 1000
 _TRAINING_PAIRS = 2e7

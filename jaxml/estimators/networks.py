@@ -13,8 +13,8 @@ from jaxml.core.protocol import Hyper, Job
 from jaxml.engine.compiled import Fitted
 from jaxml.estimators.base import Classifier
 from jaxml.estimators.trained import TrainedEstimator
-from jaxml.models.network import ACTIVATIONS, Network
-from jaxml.models.trained import Functions, Trained
+from jaxml.models.stepped.network import ACTIVATIONS, Network
+from jaxml.models.stepped.trained import Functions, Trained
 
 _PREDICTION_CELLS = 2**15
 

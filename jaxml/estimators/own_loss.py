@@ -24,7 +24,7 @@ from jaxml.metrics import Term
 from jaxml.models.basis import Design
 from jaxml.models.linear import Linear
 from jaxml.models.objective import ImpliedProbability, Objective
-from jaxml.models.stepped import Stepped
+from jaxml.models.stepped.linear import Stepped
 
 _FEW_ROWS = 1024
 _EXAMPLE = np.array([-31.0, -2.3, -0.4, 0.1, 0.7, 4.9, 170.0])

@@ -25,8 +25,8 @@ from jaxml.estimators.linear_solvers import (
 from jaxml.estimators.parameters import check_numbers
 from jaxml.estimators.solver_choice import training_hyper, with_identity
 from jaxml.models.linear import MAX_WIDE_CELLS, Linear
-from jaxml.models.referee import review
-from jaxml.models.stepped import Stepped
+from jaxml.models.stepped.linear import Stepped
+from jaxml.models.stepped.referee import review
 
 NEWTON_STEPS = 200
 UNSET: dict[str, Any] = {"learning_rate": None, "epochs": None, "batch_size": "auto", "schedule": "constant"}

@@ -16,7 +16,7 @@ from jaxml.core.protocol import Hyper, Job
 from jaxml.core.tiles import Rows
 from jaxml.core.tracing import fingerprint
 from jaxml.estimators.parameters import check_counts, check_numbers
-from jaxml.models.trainer import Trainer
+from jaxml.models.stepped.trainer import Trainer
 from jaxml.solvers.stochastic import is_optax
 
 _MAX_COUNT = 2**31 - 1

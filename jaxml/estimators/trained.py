@@ -13,7 +13,7 @@ from jaxml.engine.snapshots import Snapshots
 from jaxml.estimators.base import Estimator
 from jaxml.estimators.parameters import check_numbers
 from jaxml.estimators.solver_choice import SOLVERS, choose, training_hyper, with_identity
-from jaxml.models.trained import BY_ROWS, OWN, Functions, Scalings, Trained
+from jaxml.models.stepped.trained import BY_ROWS, OWN, Functions, Scalings, Trained
 
 _BATCHED = "learning_rate", "alpha", "epochs", "seed"
 

@@ -14,18 +14,20 @@ from jaxml.core.plan import TRAIN
 from jaxml.core.protocol import Cost, Fit, Hyper, Job, Output, Path, Route
 from jaxml.core.tiles import Rows, largest_tile, products
 from jaxml.features import Terms
-from jaxml.models import plain, sparse
 from jaxml.models.basis import Coefficients, Design, Frame, expand, own_frame, wide_frame
-from jaxml.models.lasso import LassoFromMoments, WideLasso
+from jaxml.models.l1 import proximal
+from jaxml.models.l1.lasso import LassoFromMoments, WideLasso
+from jaxml.models.l1.terms import widths
 from jaxml.models.objective import Objective
 from jaxml.models.outputs import from_eta
-from jaxml.models.resampled_newton import ResampledNewton, resamples_lie_close
-from jaxml.models.ridge_dual import RidgeDual, RidgeDualByLeverage
-from jaxml.models.ridge_leverage import RidgeByLeverage, RidgeByQrLeverage
-from jaxml.models.ridge_moments import RidgeFromMoments
-from jaxml.models.ridge_streamed import RidgeByStreamedQr
-from jaxml.models.ridge_tridiagonal import RidgeByTridiagonal, suits_tridiagonal
-from jaxml.models.smooth_paths import DualSharedCurvature, SharedCurvature
+from jaxml.models.plain.fits import fit_in_row_space, fit_iteratively, fit_least_squares
+from jaxml.models.ridge.dual import RidgeDual, RidgeDualByLeverage
+from jaxml.models.ridge.from_moments import RidgeFromMoments
+from jaxml.models.ridge.leverage import RidgeByLeverage, RidgeByQrLeverage
+from jaxml.models.ridge.streamed import RidgeByStreamedQr
+from jaxml.models.ridge.tridiagonal import RidgeByTridiagonal, suits_tridiagonal
+from jaxml.models.smooth.paths import DualSharedCurvature, SharedCurvature
+from jaxml.models.smooth.resampled_newton import ResampledNewton, resamples_lie_close
 
 MAX_RANK = 10_000
 MAX_COEFFICIENTS = 30_000
@@ -70,19 +72,19 @@ class Linear:
         alpha = hyper["alpha"] * (rows.weight.sum() if self.lasso else 1)
         if self.design.termwise:
             return self._fit_sparse(basis, rows, hyper | {"alpha": alpha[None]})
-        solve: Callable[..., Fit] = plain.fit_least_squares
+        solve: Callable[..., Fit] = fit_least_squares
         if self.objective is not None:
-            solve = partial(plain.fit_iteratively, self.objective.at(hyper))
+            solve = partial(fit_iteratively, self.objective.at(hyper))
         if self.wide:
-            return plain.fit_in_row_space(solve, self.design, basis, rows, alpha)
+            return fit_in_row_space(solve, self.design, basis, rows, alpha)
         return solve(self.design, basis, rows, hyper["degree"], alpha)
 
     def _fit_sparse(self, frame: Frame, rows: Rows, line: Hyper) -> Fit:
         objective = cast(Objective, self.objective)
-        width = sparse.widths(self.design, len(rows.y), objective.n_outputs)[-1]
+        width = widths(self.design, len(rows.y), objective.n_outputs)[-1]
 
         def of_target(y: Any) -> Fit:
-            return sparse.along_alphas(
+            return proximal.along_alphas(
                 objective, self.design, frame, rows._replace(y=y[:, None]), line, width, careful=True
             )
 
@@ -106,7 +108,7 @@ class Linear:
         if self.objective is not None:
             order = rank * self.objective.n_outputs
             if self.design.termwise:
-                order = sparse.widths(self.design, n, self.objective.n_outputs)[-1]
+                order = widths(self.design, n, self.objective.n_outputs)[-1]
             held = n if self.objective.lacks_curvature or self.design.termwise else tile
             fit_flops = 50.0 * n * order * (order + 20)
         fit_bytes = (
@@ -158,16 +160,16 @@ def _fast_paths(model: Linear, job: Job, hyper: Hyper, n_train: int) -> tuple[Pa
         if len(hyper["alpha"]) == 1 and resamples_lie_close(job, design, objective):
             return ResampledNewton(job, design, objective, {name: v[0] for name, v in hyper.items()}), shared
         return (shared,) if model.wide else (*_in_float32(SharedCurvature, job, design, objective), shared)
-    widths = sparse.widths(design, round_up(n_train), objective.n_outputs)
+    rooms = widths(design, round_up(n_train), objective.n_outputs)
     if model.lasso:
         if not model.wide and design.terms.size >= _MANY_TERMS:
-            widths.insert(0, 0)
+            rooms.insert(0, 0)
         return tuple(
-            (WideLasso if model.wide else LassoFromMoments)(job, design, objective.tol, w) for w in widths
+            (WideLasso if model.wide else LassoFromMoments)(job, design, objective.tol, w) for w in rooms
         )
-    if len(widths) == 1 and not model.wide:
+    if len(rooms) == 1 and not model.wide:
         return (SharedCurvature(job, design, objective),)
-    return tuple(sparse.ProximalNewton(job, design, objective, width) for width in widths)
+    return tuple(proximal.ProximalNewton(job, design, objective, width) for width in rooms)
 
 
 def _ridge_paths(model: Linear, job: Job, hyper: Hyper) -> tuple[Path, ...]:

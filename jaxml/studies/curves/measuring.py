@@ -12,8 +12,8 @@ from jaxml.core.status import Status
 from jaxml.engine.compiled import run_compiled
 from jaxml.engine.outcome import Outcome, Request
 from jaxml.metrics import SQUARED_ERROR
-from jaxml.models.ridge_moments import RidgeFromMoments
-from jaxml.models.ridge_pairs import RidgePairs
+from jaxml.models.ridge.from_moments import RidgeFromMoments
+from jaxml.models.ridge.pairs import RidgePairs
 from jaxml.resampling.pairs import PairPlan
 from jaxml.studies.curves.terms import Parts, SquaredLoss, ZeroOneLoss
 from jaxml.studies.grid import Grid

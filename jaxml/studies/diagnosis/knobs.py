@@ -19,7 +19,7 @@ from jaxml.estimators.local import LocalRegression
 from jaxml.estimators.tabular import Tabular
 from jaxml.estimators.tabular.encoder import Encoder
 from jaxml.estimators.trained import TrainedEstimator
-from jaxml.models.trained import alpha_for
+from jaxml.models.stepped.trained import alpha_for
 from jaxml.studies.diagnosis.columns import Columns
 from jaxml.studies.stages.parts import runs_compiled
 

@@ -18,7 +18,7 @@ from jaxml.engine.outcome import Outcome, Request
 from jaxml.estimators.solved import UNSET, Solved
 from jaxml.models.basis import Coefficients, Frame, in_original_units, wide_frame
 from jaxml.models.linear import Linear
-from jaxml.models.posed import MeanObjective, OwnTerms, own_terms
+from jaxml.models.stepped.posed import MeanObjective, OwnTerms, own_terms
 
 ALONE = np.zeros(1, int)
 _REFERENCE_TOL = 1e-10

@@ -17,8 +17,8 @@ from jaxml.core.warning_traps import held_back
 from jaxml.engine.compiled import Fitted
 from jaxml.estimators.base import Estimator
 from jaxml.estimators.linear_solvers import DIRECT, default_limit, general
-from jaxml.models.posed import pose
-from jaxml.models.stepped import Stepped
+from jaxml.models.stepped.linear import Stepped
+from jaxml.models.stepped.posed import pose
 from jaxml.studies.race.course import Course, Solution, only_line
 
 _NEVER_MET = 1e-15

@@ -1,0 +1,1 @@
+"""What standard errors and intervals need from an unpenalised fit."""

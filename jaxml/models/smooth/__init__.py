@@ -1,0 +1,1 @@
+"""The fast paths for smooth losses of eta."""

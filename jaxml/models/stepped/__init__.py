@@ -1,0 +1,1 @@
+"""Models that a general solver trains step by step."""
