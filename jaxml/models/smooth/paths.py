@@ -56,8 +56,9 @@ class SharedCurvature(MomentPath):
         job, design, objective = self.job, self.design, self.objective
         store_terms = 16 * job.length * design.terms.size <= job.budget
         grams, frames = np.asarray(self.moments(splits, small).gram)[:, TRAIN], self.frames(len(splits))
-        # Small lone fits come in loops, where NumPy's overhead would soon outweigh one quick compilation.
-        if self.on_host and (job.plan.n_splits or not small):
+        # NumPy's overhead trebles a small job's time. That is a bad trade for lone fits, which come in loops,
+        # and for an L1 penalty, whose steps are compiled anyway.
+        if self.on_host and not (small and (design.termwise or not job.plan.n_splits)):
             with np.errstate(all="ignore"):  # As in a kernel, failure shows as NaN.
                 pose = OnHost(objective, design, self.frame, job, job.weights(splits), store_terms).pose
                 return Fits(frames, _of_lines(objective, design, self.frame, grams, pose, hyper))
