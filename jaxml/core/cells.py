@@ -41,8 +41,8 @@ def as_numbers(
         if isinstance(error, TypeError) and pd.api.types.is_list_like(array[cell]):
             raise TypeError(f"{message} ({error}). Give each value a column of its own.") from error
         raise ValueError(f"{message}. Encode or drop that column, or fill that cell{cure}.") from error
-    with np.errstate(over="ignore", invalid="ignore"):
-        suspect = finite and not np.isfinite(numbers.sum())  # One pass, and no mask the size of the data.
+    # One pass, and no mask the size of the data. einsum adds twice as fast as sum, and never warns.
+    suspect = finite and not np.isfinite(np.einsum(numbers, range(numbers.ndim), []))
     if suspect and not (good := np.isfinite(numbers)).all():
         cell = tuple(int(i) for i in np.unravel_index(good.argmin(), numbers.shape))
         found = "NaN" if np.isnan(numbers[cell]) else "infinity"

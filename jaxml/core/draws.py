@@ -19,7 +19,8 @@ from jaxml.core.data import check_count, check_length, encode
 GENERATOR = "SFC64, on the host"
 """For results to record."""
 
-_BATCH_CELLS = 2**16
+_FEWEST_CELLS, _MOST_CELLS, _USUAL_BATCH = 2**16, 2**18, 32
+"""A smaller batch is mostly Python, which threads cannot share. A larger one leaves the cache."""
 _TABLE_SIZE = 2**16
 _UNDECIDED = 255
 _SHORTFALL = 2.5
@@ -56,7 +57,7 @@ class Draws:
     @property
     def batch(self) -> int:
         """How many resamples share a generator. Blocks that are multiples of this waste no draws."""
-        return max(_BATCH_CELLS // self.n_units, 1)
+        return max(_FEWEST_CELLS // self.n_units, min(_MOST_CELLS // self.n_units, _USUAL_BATCH), 1)
 
     def counts(self, start: int, stop: int) -> np.ndarray:
         """(resamples, units) in uint8: how often each unit occurs in resamples ``start`` to ``stop``."""
