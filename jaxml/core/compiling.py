@@ -54,7 +54,6 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function whose keyword-only arguments are static, and wait for its result.
 
     Calls take one more keyword: ``small=True`` says that compiling will take longer than running.
-    Within another kernel, it is a plain function.
     """
     parameters = inspect.signature(function).parameters.values()
     static_names = [p.name for p in parameters if p.kind is p.KEYWORD_ONLY]
@@ -63,8 +62,6 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*args: Any, small: bool, **kwargs: Any) -> Any:
         static = tuple((name, kwargs.pop(name)) for name in static_names)
         leaves, structure = jax.tree.flatten((args, kwargs))
-        if isinstance(leaves[0], jax.core.Tracer):
-            return function(*args, **kwargs, **dict(static))
         with _PROGRAMS_LOCK:
             program = _program(
                 function, static, small, (devices.current(), structure, *map(np.shape, leaves))

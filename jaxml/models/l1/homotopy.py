@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxml.core.algebra import namespace
 from jaxml.core.tiles import gather
 from jaxml.models.l1.tableau import RIDGE, Quadratic, Swept, sweep
 
@@ -100,9 +99,8 @@ def step(
 
 def violation(x: Any, gradient: Any, penalty: Any) -> Any:
     """The shortest subgradient, which is zero at the minimum."""
-    xp = namespace(x)
-    shrunk = xp.sign(gradient) * xp.maximum(abs(gradient) - penalty, 0)
-    return xp.where(x == 0, shrunk, gradient + penalty * xp.sign(x))
+    shrunk = jnp.sign(gradient) * jnp.maximum(jnp.abs(gradient) - penalty, 0)
+    return jnp.where(x == 0, shrunk, gradient + penalty * jnp.sign(x))
 
 
 def _follow(quadratic: Quadratic, course: Course, place: _Place, stops: Any, *, eager: bool) -> Solutions:

@@ -41,7 +41,8 @@ class SharedCurvature(MomentPath):
         super().__init__(job, design)
         self.name = "float32 " * design.single + "shared curvature"
         self.objective = replace(objective, tol=max(objective.tol, _SINGLE_TOL * design.single))
-        self.on_host = on_one_cpu() and type(job.data.X) is np.ndarray
+        # An L1 penalty's steps are loops of their own, which only a kernel runs quickly.
+        self.on_host = on_one_cpu() and type(job.data.X) is np.ndarray and not design.termwise
 
     def cost(self, n_lines: int) -> Cost:
         n, size, outputs = self.job.length, self.design.terms.size, self.objective.n_outputs
@@ -56,9 +57,8 @@ class SharedCurvature(MomentPath):
         job, design, objective = self.job, self.design, self.objective
         store_terms = 16 * job.length * design.terms.size <= job.budget
         grams, frames = np.asarray(self.moments(splits, small).gram)[:, TRAIN], self.frames(len(splits))
-        # NumPy's overhead trebles a small job's time. That is a bad trade for lone fits, which come in loops,
-        # and for an L1 penalty, whose steps are compiled anyway.
-        if self.on_host and not (small and (design.termwise or not job.plan.n_splits)):
+        # Small lone fits come in loops, and NumPy's overhead would treble their time.
+        if self.on_host and (job.plan.n_splits or not small):
             with np.errstate(all="ignore"):  # As in a kernel, failure shows as NaN.
                 pose = OnHost(objective, design, self.frame, job, job.weights(splits), store_terms).pose
                 return Fits(frames, _of_lines(objective, design, self.frame, grams, pose, hyper))

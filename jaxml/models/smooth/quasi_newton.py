@@ -3,10 +3,8 @@
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 
 from jaxml.core.algebra import cholesky, diagonal, dots, namespace, outer, solve_cholesky
-from jaxml.core.compiling import kernel
 from jaxml.core.cores import over_batch
 from jaxml.core.loops import when
 from jaxml.models.l1 import homotopy
@@ -96,7 +94,7 @@ class _Smooth(NamedTuple):
 
 
 class _Sparse(NamedTuple):
-    """The exact minimum of a BFGS model plus the L1 penalty."""
+    """The exact minimum of a BFGS model plus the L1 penalty. It runs only in kernels."""
 
     problem: Problem
     alpha: Any
@@ -105,31 +103,29 @@ class _Sparse(NamedTuple):
         return Memory(hessian)
 
     def learn(self, memory: Memory, record: Any, usable: Any) -> Memory:
-        xp, hessian, (step, change) = namespace(record), memory.hessian[:, 0], record[:2]
+        hessian, (step, change) = memory.hessian[:, 0], record[:2]
         expected = dots(hessian, step[:, None])
         real, modelled = (dots(step, vector)[:, None] for vector in (change, expected))
         usable = usable[:, None] & (real > 1e-3 * modelled) & (modelled > 0)
-        gained, lost = xp.where(usable, xp.array([change / xp.sqrt(real), expected / xp.sqrt(modelled)]), 0)
+        updates = jnp.stack([change / jnp.sqrt(real), expected / jnp.sqrt(modelled)])
+        gained, lost = jnp.where(usable, updates, 0)
         return Memory((hessian + outer(gained, gained) - outer(lost, lost))[:, None])
 
     def factorise(self, memory: Memory) -> tuple[Any, Any]:
-        return None, namespace(memory.hessian).ones(len(memory.hessian), bool)
+        return None, jnp.ones(len(memory.hessian), bool)
 
     def step(self, factor: Any, memory: Memory, x: Any, gradient: Any) -> tuple[Any, Any]:
-        problem, xp, first = self.problem, namespace(x), np.arange(x.shape[-1]) == 0
-        matrix, start = _penalised(problem, memory.hessian, self.alpha, problem.typical * outer(first, first))
-        l1 = xp.broadcast_to(self.alpha * problem.l1[:, None], x.shape)
-        vectors = xp.stack([array.reshape(len(x), -1) for array in (start, x, gradient, l1)], axis=1)
-        step, magnifier = map(xp.asarray, _exact_steps(matrix[:, 0], vectors, small=False))
+        problem = self.problem
+        intercept = jnp.zeros_like(problem.typical).at[:, 0, 0].set(problem.scale)
+        matrix, first = _penalised(problem, memory.hessian, self.alpha, intercept)
+        l1 = jnp.broadcast_to(self.alpha * problem.l1[:, None], x.shape)
+
+        def of_split(parts: Any) -> Any:
+            matrix, first, x, gradient, l1 = parts
+            scale = jnp.where(first > 0, jnp.sqrt(first), 1.0)
+            quadratic = Quadratic.dense(matrix / jnp.outer(scale, scale), len(matrix))
+            return homotopy.step(quadratic, x, gradient, l1, first > 0, scale)
+
+        flat = (array.reshape(len(x), -1) for array in (first, x, gradient, l1))
+        step, magnifier = over_batch(of_split, (matrix[:, 0], *flat))
         return step.reshape(x.shape), magnifier
-
-
-@kernel
-def _exact_steps(matrices: Any, vectors: Any) -> tuple[Any, Any]:
-    def of_split(parts: Any) -> Any:
-        matrix, (start, x, gradient, l1) = parts
-        scale = jnp.where(start > 0, jnp.sqrt(start), 1.0)
-        quadratic = Quadratic.dense(matrix / jnp.outer(scale, scale), len(matrix))
-        return homotopy.step(quadratic, x, gradient, l1, start > 0, scale)
-
-    return over_batch(of_split, (matrices, vectors))
