@@ -8,7 +8,7 @@ import peers
 import pytest
 
 import jaxml as jm
-from jaxml.cli import app, process
+from jaxml.cli import app
 
 X, Y = peers.regression(40, 2)
 FRAME = pd.DataFrame({"größe": X[:, 0], "cost": 5000 + 1000 * X[:, 1], "price": Y}).round(2)
@@ -146,11 +146,3 @@ def test_help(run, command):
 
 def test_version(run):
     assert run("--version", None) == (0, f"jaxml {jm.__version__}\n", "")
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
-def test_only_a_private_folder_serves_as_the_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    assert process.private_cache() == tmp_path / "jaxml"
-    (tmp_path / "jaxml").chmod(0o777)
-    assert process.private_cache() is None

@@ -32,6 +32,8 @@ _SINGLE_TOL = 1e-4
 """Smaller steps are lost in the rounding of a float32 gradient."""
 _WHOLE_HESSIAN = 200
 """Up to this many coefficients, the links between classes are cheaper to compute than to do without."""
+_TINY_FIT = 256
+"""Lone fits of up to this many rows come in loops, and NumPy's overhead would treble their time."""
 _DENSE_BASIS = 64
 """Up to this many terms, one product is quicker than the steps that would spare its zeros."""
 
@@ -57,8 +59,7 @@ class SharedCurvature(MomentPath):
         job, design, objective = self.job, self.design, self.objective
         store_terms = 16 * job.length * design.terms.size <= job.budget
         grams, frames = np.asarray(self.moments(splits, small).gram)[:, TRAIN], self.frames(len(splits))
-        # Small lone fits come in loops, and NumPy's overhead would treble their time.
-        if self.on_host and (job.plan.n_splits or not small):
+        if self.on_host and (job.plan.n_splits or job.length > _TINY_FIT or not small):
             with np.errstate(all="ignore"):  # As in a kernel, failure shows as NaN.
                 pose = OnHost(objective, design, self.frame, job, job.weights(splits), store_terms).pose
                 return Fits(frames, _of_lines(objective, design, self.frame, grams, pose, hyper))
