@@ -19,7 +19,7 @@ from jaxml.core.protocol import Hyper, Job
 from jaxml.core.tiles import product
 from jaxml.models.basis import Design, Frame, expand
 from jaxml.models.objective import Objective, Start
-from jaxml.models.smooth.passes import CURVATURE_AT, Posed, Tile, gradient_at, starts
+from jaxml.models.smooth.passes import CURVATURE_AT, OnRows, Tile, gradient_at, starts
 from jaxml.models.smooth.problem import Passes
 
 _TILE_CELLS, _CACHED_CELLS, _SHORTEST_TILE = 2**22, 2**16, 512
@@ -42,13 +42,13 @@ class OnHost:
         self._firsts = range(0, job.data.n_rows, self._height)
         self._stored = list(map(self._read, self._firsts)) if store_terms else []
 
-    def pose(self, line: Hyper) -> Posed:
+    def pose(self, line: Hyper) -> OnRows:
         objective, (y, weights) = self.objective, self._start_rows
         values = {name: line[name] for name in objective.parameters}
         static = {"fit_intercept": self.design.fit_intercept, "small": weights.size <= _SMALL_START}
         start = _starts(y, weights, values, objective=objective, **static)
         at = partial(_at_values, values, objective=objective, small=False)
-        return Posed(
+        return OnRows(
             jax.tree.map(lambda array: np.asarray(array)[: len(self._weights)], start),
             Passes(partial(self._gradient, at), partial(self._curved, at)),
         )

@@ -21,7 +21,7 @@ class Tile(NamedTuple):
     """(row, 1 + splits): y, then each split's weight in the loss."""
 
 
-class Posed(NamedTuple):
+class OnRows(NamedTuple):
     """One line of the lattice on the rows of all splits."""
 
     start: Start
@@ -67,7 +67,7 @@ def in_one_tile(objective: Objective, tile: Tile) -> Passes:
 
 def in_kernel(
     objective: Objective, design: Design, frame: Frame, rows: Rows, weights: Any, store_terms: bool
-) -> Callable[[Hyper], Posed]:
+) -> Callable[[Hyper], OnRows]:
     def read(rows: Rows, of_loss: Any) -> Tile:
         return Tile(design.for_products(expand(design.terms, frame, rows.X, rows.weight, axis=1)), of_loss)
 
@@ -78,8 +78,8 @@ def in_kernel(
     def over_tiles(function: Callable[[Tile], Any]) -> Any:
         return function(stored) if stored else sum_rows(lambda part: function(read(*part)), whole)
 
-    def pose(line: Hyper) -> Posed:
+    def pose(line: Hyper) -> OnRows:
         at_line = objective.at(line)
-        return Posed(starts(at_line, y, weights, design.fit_intercept), _passes(at_line, over_tiles))
+        return OnRows(starts(at_line, y, weights, design.fit_intercept), _passes(at_line, over_tiles))
 
     return pose

@@ -24,7 +24,7 @@ from jaxml.models.moments.path import MomentPath
 from jaxml.models.moments.sums import Geometry, geometry
 from jaxml.models.objective import Objective
 from jaxml.models.smooth.on_host import OnHost
-from jaxml.models.smooth.passes import Posed, Tile, in_kernel, in_one_tile, starts
+from jaxml.models.smooth.passes import OnRows, Tile, in_kernel, in_one_tile, starts
 from jaxml.models.smooth.problem import Problem
 from jaxml.models.smooth.shared_curvature import solve
 
@@ -105,7 +105,7 @@ def _of_lines(
     design: Design,
     frame: Frame,
     grams: Any,
-    pose: Callable[[Hyper], Posed],
+    pose: Callable[[Hyper], OnRows],
     hyper: Hyper,
 ) -> Fit:
     coordinates = _coordinates(design, geometry(design, frame, grams))
@@ -140,8 +140,8 @@ def _fit_dual(rows: Rows, weights: Any, hyper: Hyper, *, design: Design, objecti
         def of_line(line: Hyper) -> Fit:
             at_line, used = objective.at(line), jnp.ones(len(root) + 1, bool)
             start = starts(at_line, y, weight[None], design.fit_intercept)
-            posed = Posed(start, in_one_tile(at_line, stored))
-            fit = _along_alphas(objective, design, posed, coordinates, used, line)
+            on_rows = OnRows(start, in_one_tile(at_line, stored))
+            fit = _along_alphas(objective, design, on_rows, coordinates, used, line)
             fit = jax.tree.map(lambda array: array[:, 0], fit)
             inner = fit.params.coef
             multipliers = products(jnp.where(root > 0, inner[..., 1:] / root, 0.0), vectors) * live
@@ -190,10 +190,10 @@ def _n_blocks(objective: Objective, size: int, sparse: bool) -> int:
 
 
 def _along_alphas(
-    objective: Objective, design: Design, posed: Posed, coordinates: _Coordinates, used: Any, line: Hyper
+    objective: Objective, design: Design, on_rows: OnRows, coordinates: _Coordinates, used: Any, line: Hyper
 ) -> Fit:
     """By (alpha, split)."""
-    (start, passes), (basis, gram, penalty, l1, trusted) = posed, coordinates
+    (start, passes), (basis, gram, penalty, l1, trusted) = on_rows, coordinates
     free = 1.0 * (start.fitted[..., None] & used & (design.fit_intercept | (np.arange(len(used)) > 0)))
     if l1 is not None:
         penalty, l1 = (1 - line["l1_ratio"]) * penalty, line["l1_ratio"] * l1
