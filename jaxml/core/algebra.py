@@ -65,15 +65,16 @@ def solve_cholesky(lower: Any, vectors: Any) -> Any:
 
 
 def inverse_of_lower(lower: Any) -> Any:
-    if not isinstance(lower, np.ndarray):
-        identity = jax.numpy.broadcast_to(jax.numpy.eye(lower.shape[-1]), lower.shape)
-        return solve_triangular(lower, identity, lower=True)
-    return _each(partial(lapack.dtrtri, lower=True, overwrite_c=True), lower.mT.copy().mT)
+    """In JAX."""
+    identity = jax.numpy.broadcast_to(jax.numpy.eye(lower.shape[-1]), lower.shape)
+    return solve_triangular(lower, identity, lower=True)
 
 
 def whitening(matrices: Any) -> Any:
     """The inverse of the lower Cholesky factor."""
-    return inverse_of_lower(cholesky(matrices))
+    if not isinstance(lower := cholesky(matrices), np.ndarray):
+        return inverse_of_lower(lower)
+    return _each(partial(lapack.dtrtri, lower=True, overwrite_c=True), lower)
 
 
 def _flat(matrices: np.ndarray) -> np.ndarray:

@@ -20,6 +20,8 @@ from jaxml.core.compiling import Sharded, float64
 
 THREADED_MATRIX = 400
 """From this order on, a decomposition gains from LAPACK's own threads."""
+FETCH_FLOPS = 100
+"""Fetching and scaling a number takes as long as this many of a matrix product's operations."""
 _MAX_PARTS = 16
 _MAX_THREADS = 4096
 """In effect no limit, since parts may share out work in their turn. A thread starts only if none is idle."""

@@ -55,6 +55,12 @@ def tile_size(wanted: float) -> int:
     return min(max(next_power_of_two(wanted), 16), largest_tile())
 
 
+def equal_part(total: int, room: float, n_workers: int = 1) -> int:
+    """The size of parts that fit the room, and that the workers can share evenly."""
+    n_parts = -(-total // (max(int(room), 1) * n_workers)) * n_workers
+    return -(-total // n_parts)
+
+
 def cut(sets: Sequence[np.ndarray], size: int, capacity: int) -> Tiles:
     """Cut sets of rows into tiles. ``capacity`` fixes the shape, whatever the sets' exact sizes."""
     counts = [-(-len(rows) // size) for rows in sets]
@@ -77,7 +83,7 @@ def products(left: Any, right: Any) -> Any:
 
 
 def product(left: Any, right: Any) -> Any:
-    """``left @ matrix`` in the matrix's precision, with a float64 result. For JAX or NumPy."""
+    """``left @ right`` in the precision of the matrix ``right``, as float64. For JAX or NumPy."""
     left, right = _alike(left.reshape(-1, (shape := left.shape)[-1]), right)
     return (left @ right).astype(float, copy=False).reshape(*shape[:-1], -1)
 
@@ -93,7 +99,8 @@ def weighted_grams(terms: Any, weights: Any) -> Any:
         scaled = terms * np.sqrt(weight, dtype=terms.dtype)[:, None]
         return product(scaled.T, scaled)
 
-    if isinstance(terms, np.ndarray) and 4 * len(flat) > size > 1 < len(flat):
+    if isinstance(terms, np.ndarray) and len(flat) > 1 and 1 < size < 4 * len(flat):
+        # For many weights, the rows' products are made once and serve all in one matrix product.
         by_term, (left, right) = terms.T.copy(), np.triu_indices(size)
         pairs = np.concatenate([by_term[first] * by_term[first:] for first in range(size)])
         grams = np.empty((len(flat), size, size))
@@ -109,7 +116,7 @@ def contract(axes: str, left: Any, right: Any) -> Any:
 
 
 def _alike(left: Any, right: Any) -> tuple[Any, Any]:
-    return left.astype(np.float32) if right.dtype == np.float32 != left.dtype else left, right
+    return left.astype(np.float32, copy=False) if right.dtype == np.float32 else left, right
 
 
 def sum_of_products(left: Any, right: Any) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 from jaxml.core.compiling import next_power_of_two
 from jaxml.core.devices import on_cpu
 from jaxml.core.protocol import Cost, Hyper
+from jaxml.core.tiles import equal_part
 
 UNUSED = -1
 
@@ -83,7 +84,7 @@ def bands(
     room = min(
         limit / max(n_splits * (split + n_points * fit), 1) for limit, split, fit in _limits(one_line, budget)
     )
-    height = _equal_part(n_lines, room, n_workers)
+    height = equal_part(n_lines, room, n_workers)
     return [lattice.band(start, height) for start in range(0, n_lines, height)]
 
 
@@ -103,9 +104,9 @@ def blocks(
     # Where a split alone is over a limit, fewer points would repeat its work and save next to nothing.
     room = min(max(limit - split, split) / max(n_lines * fit, 1) for limit, split, fit in limits)
     idle = max(n_workers // max(len(splits), 1), 1)
-    width = _equal_part(next_power_of_two(n_points) if round_shapes else n_points, room, idle)
+    width = equal_part(next_power_of_two(n_points) if round_shapes else n_points, room, idle)
     room = min(limit / max(split + n_lines * width * fit, 1) for limit, split, fit in limits)
-    height = _equal_part(next_power_of_two(len(splits)) if round_shapes else len(splits), room, n_workers)
+    height = equal_part(next_power_of_two(len(splits)) if round_shapes else len(splits), room, n_workers)
     for point in range(0, n_points, width):
         window = lattice.window(point, width)
         if (window.candidate == UNUSED).all():
@@ -122,9 +123,3 @@ def max_flops() -> float:
 
 def _limits(cost: Cost, budget: float) -> list[tuple[float, float, float]]:
     return [(budget, cost.split_bytes, cost.fit_bytes), (max_flops(), cost.split_flops, cost.fit_flops)]
-
-
-def _equal_part(total: int, room: float, n_workers: int) -> int:
-    """The size of parts that fit the room, and that the workers can share evenly."""
-    n_parts = -(-total // (max(int(room), 1) * n_workers)) * n_workers
-    return -(-total // n_parts)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
-from jaxml.core.algebra import diagonal, from_diagonal, inverse_of_lower, namespace, outer
+from jaxml.core.algebra import diagonal, from_diagonal, inverse_of_lower, outer
 from jaxml.core.devices import on_cpu
 from jaxml.core.tiles import Rows
 from jaxml.metrics import mean_and_variance
@@ -53,7 +53,7 @@ class UnitMoments(NamedTuple):
 
 def to_model_terms(design: Design, shape: Geometry) -> UnitMoments:
     """For one split, or a stack of them."""
-    xp, mass, squares = namespace(shape.gram), shape.mass[..., None], diagonal(shape.gram)
+    mass, squares = shape.mass[..., None], diagonal(shape.gram)
     if design.centres_columns and design.terms.degree > 1:
         basis = inverse_of_lower(shape.factor.mT)
         gram = basis @ shape.gram @ basis.mT / mass[..., None]
@@ -61,7 +61,7 @@ def to_model_terms(design: Design, shape: Geometry) -> UnitMoments:
         multiplier = 1 / diagonal(shape.factor)
         basis, gram = from_diagonal(multiplier), shape.gram * outer(multiplier, multiplier) / mass[..., None]
     varies = diagonal(gram) > 0
-    spread = xp.where(varies, xp.sqrt(diagonal(gram)), 1.0)
+    spread = jnp.where(varies, jnp.sqrt(diagonal(gram)), 1.0)
     centred_well = squares * _MAX_CANCELLATION >= mass * shape.means**2
     # The frame is that of the usual rows. Terms that an outlier rules would pass for copies of each other.
     usual = (squares < _OUTLYING**2 * mass) | bool(design.standardize)

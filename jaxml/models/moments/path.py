@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxml.core.compiling import kernel
-from jaxml.core.cores import THREADED_MATRIX, across_cores, n_parts, n_threads_for
+from jaxml.core.cores import FETCH_FLOPS, THREADED_MATRIX, across_cores, n_parts, n_threads_for
 from jaxml.core.devices import on_one_cpu
 from jaxml.core.protocol import Job
 from jaxml.models.basis import Coefficients, Design, Frame, shared_frame, typical
@@ -19,8 +19,6 @@ from jaxml.resampling.pieces import Pieces
 
 _FEW_TARGETS, _FEW_SPLITS, _FEW_CELLS = 32, 100, 3_000_000
 """Up to here, a kernel would save some milliseconds, and take a second to compile."""
-_FETCH_FLOPS = 100
-"""Fetching and scaling a number takes as long as this many of a matrix product's operations."""
 
 _moments = kernel(split_moments)
 
@@ -72,7 +70,7 @@ class MomentPath:
 
     def _n_threads(self, pieces: Pieces) -> int:
         n_rows, size = sum(map(len, pieces.sets)), self.design.terms.size
-        return n_threads_for(n_rows * size * (size + self.job.data.n_targets + _FETCH_FLOPS))
+        return n_threads_for(n_rows * size * (size + self.job.data.n_targets + FETCH_FLOPS))
 
     def frames(self, count: int) -> Frame:
         return Frame(*(np.broadcast_to(array, (count, len(array))) for array in self.frame))

@@ -4,7 +4,6 @@ The solver's own steps are on small arrays. NumPy takes a fifth of a millisecond
 one to three seconds to compile it. BLAS makes the Hessians, in half of XLA's operations.
 """
 
-import math
 from collections.abc import Callable, Iterable
 from functools import partial, reduce
 from operator import iadd
@@ -14,16 +13,16 @@ import jax
 import numpy as np
 
 from jaxml.core.compiling import aligned_zeros, kernel, next_power_of_two, pad_to_device, round_up
-from jaxml.core.cores import in_threads, n_threads_for
+from jaxml.core.cores import FETCH_FLOPS, in_threads, n_threads_for
 from jaxml.core.protocol import Hyper, Job
-from jaxml.core.tiles import product
+from jaxml.core.tiles import equal_part, product
 from jaxml.models.basis import Design, Frame, expand
 from jaxml.models.objective import Objective, Start
 from jaxml.models.smooth.passes import CURVATURE_AT, OnRows, Tile, gradient_at, starts
 from jaxml.models.smooth.problem import Passes
 
 _TILE_CELLS, _CACHED_CELLS, _SHORTEST_TILE = 2**22, 2**16, 512
-_FETCH_FLOPS, _SMALL_START = 100, 2**13
+_SMALL_START = 2**13
 
 
 class OnHost:
@@ -36,7 +35,7 @@ class OnHost:
         size, weights = design.terms.size, weights[:, : job.data.n_rows]
         tallest = min(_TILE_CELLS, job.budget / 64) / (size + 16 * len(weights) * objective.n_outputs)
         self._shortest = max(_SHORTEST_TILE, 4 * size)
-        self._height = round_up(_equal_part(job.length, max(tallest, self._shortest)))
+        self._height = round_up(equal_part(job.length, max(tallest, self._shortest)))
         self._weights = objective.weights(job.data.y[:, 0], weights)
         self._start_rows = _start_rows(objective, job, weights)
         self._firsts = range(0, job.data.n_rows, self._height)
@@ -89,9 +88,9 @@ class OnHost:
     def _sum_of_runs(self, function: Callable[[slice], Any], n_rows: int, flops_per_cell: float) -> Any:
         """Runs of rows stay in the cache, and each core takes its share of them."""
         size = self.design.terms.size
-        n_threads = n_threads_for(n_rows * size * (flops_per_cell + _FETCH_FLOPS))
+        n_threads = n_threads_for(n_rows * size * (flops_per_cell + FETCH_FLOPS))
         share = -(-n_rows // n_threads)
-        length = _equal_part(share, max(_CACHED_CELLS / size, self._shortest))
+        length = equal_part(share, max(_CACHED_CELLS / size, self._shortest))
 
         @np.errstate(all="ignore")
         def of_share(first: int) -> Any:
@@ -100,10 +99,6 @@ class OnHost:
             return reduce(iadd, map(function, runs))
 
         return reduce(iadd, in_threads(of_share, range(0, n_rows, share)))
-
-
-def _equal_part(total: int, most: float) -> int:
-    return math.ceil(total / math.ceil(total / most))
 
 
 def _start_rows(objective: Objective, job: Job, weights: np.ndarray) -> tuple[Any, Any]:
