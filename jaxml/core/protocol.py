@@ -17,7 +17,7 @@ import numpy as np
 from jaxml.core.compiling import Sharded, next_power_of_two, pad_to_device, round_up
 from jaxml.core.cores import in_threads
 from jaxml.core.data import Data
-from jaxml.core.devices import n_devices, on_cpu
+from jaxml.core.devices import n_devices, on_cpu, on_one_cpu
 from jaxml.core.execution import Execution
 from jaxml.core.matrices import Resident, Stored
 from jaxml.core.plan import TEST, TRAIN, Plan
@@ -95,6 +95,11 @@ class Job:
         return Rows(on_device, pad_to_device(y, self.length), pad_to_device(weight, self.length))
 
     @property
+    def on_host(self) -> bool:
+        """Whether X is an array in the memory of the one CPU that runs the job, so that NumPy may read it."""
+        return on_one_cpu() and type(self.data.X) is np.ndarray
+
+    @property
     def streams(self) -> bool:
         """Whether X is a file larger than the budget. Paths that can, then go by ``pieces``, not ``rows``."""
         return isinstance(self.data.X, Stored) and 8 * self.data.X.size > self.budget
@@ -160,7 +165,10 @@ class Model(Protocol):
     def fit(self, basis: Any, rows: Rows, **hyper: Any) -> Fit: ...
 
     def predict(self, basis: Any, params: Any, X: Any) -> Any:
-        """eta, with shape (rows, targets)."""
+        """eta, with shape (rows, targets).
+
+        A model that ``predicts_in_numpy`` also takes NumPy's arrays, and ``params`` with leading axes.
+        """
 
     def output(self, kind: Output, eta: Any) -> Any: ...
 

@@ -78,6 +78,8 @@ def cut(sets: Sequence[np.ndarray], size: int, capacity: int) -> Tiles:
 
 def products(left: Any, right: Any) -> Any:
     """``left @ right.T``. XLA would make that transpose in memory, which takes longer than the product."""
+    if isinstance(left, np.ndarray) and isinstance(right, np.ndarray):
+        return product(left, right.T)
     left, right = _alike(left, right)
     return jax.lax.dot_general(left, right, (((left.ndim - 1,), (1,)), ((), ()))).astype(float)
 
@@ -113,6 +115,13 @@ def weighted_grams(terms: Any, weights: Any) -> Any:
 def contract(axes: str, left: Any, right: Any) -> Any:
     """``einsum`` in the precision of ``right``, with a float64 result."""
     return jnp.einsum(axes, *_alike(left, right)).astype(float)
+
+
+def over_rows(left: Any, right: Any) -> Any:
+    """(output, row, split) and (row, term) to (output, split, term). Likewise, for JAX or NumPy."""
+    if isinstance(right, np.ndarray):
+        return product(left.mT, right)
+    return contract("krs,rp->ksp", left, right)
 
 
 def _alike(left: Any, right: Any) -> tuple[Any, Any]:

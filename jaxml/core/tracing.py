@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxml.core.compiling import float64, kernel
+from jaxml.core.rowwise import by_cell
 
 _PROBE = np.array([[0.0, 1.0, 3.0], [0.3, 0.6, 1.7]])
 
@@ -53,6 +54,8 @@ class RowFunction(Retraced):
     retrace: Callable[[], Any] = field(compare=False, repr=False)
 
     def __call__(self, *arrays: Any) -> Any:
+        if all(isinstance(array, np.ndarray) for array in arrays):
+            return by_cell(self, *arrays)
         # An axis of length 1 is not spread out first, so that work on y alone is done once per row.
         return jnp.vectorize(self.program)(*(jnp.asarray(array, float) for array in arrays))
 

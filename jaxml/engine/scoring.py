@@ -1,10 +1,8 @@
 """Score a fitted block: from what the path already knows where possible, otherwise from predictions."""
 
-from collections.abc import Iterator
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
-from itertools import product
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -20,6 +18,8 @@ from jaxml.metrics import SQUARED_ERROR, Term, term_mean, term_sum
 
 _CELLS_PER_ROW = 64
 _PREDICTION_ROWS = 8192
+_FEW_SPLITS, _FEW_CELLS = 64, 2**21
+"""Up to here, a kernel would save a few milliseconds, and take a hundred to compile."""
 
 
 def with_scoring(cost: Cost, job: Job, request: Request) -> Cost:
@@ -53,35 +53,22 @@ class BlockScores:
         known: dict[tuple[int, Term], np.ndarray] = {}
         unknown: list[tuple[int, Term]] = []
         asked = [(side, term) for side in (TRAIN, TEST) for term in request.terms[side]]
-        on_host: tuple[list[Term], list[Term]] = ([], [])
         for side, term in asked:
-            if not term.per_row:
-                on_host[side].append(term)
-            elif term == SQUARED_ERROR and fits.squared_errors is not None:
+            if term == SQUARED_ERROR and fits.squared_errors is not None:
                 known[side, term] = means = np.asarray(fits.squared_errors[side])[:count]
                 if fits.held_out is None and np.isnan(means).any():
                     missing[:count, side] |= (np.isnan(means).any(axis=-1) & self.wanted).any(axis=(1, 2))
                     unknown.append((side, term))
-            elif side == TEST and fits.held_out is not None:
+            elif term.per_row and side == TEST and fits.held_out is not None:
                 y = self.job.data.y[self._held_out_rows(), None, None]
                 with np.errstate(all="ignore"):  # A row without weight may hold anything.
                     known[side, term] = term.function(y, np.asarray(fits.held_out)[:count])
-            elif fits.predict is not None:
-                on_host[side].append(term)
             else:
                 missing[:count, side] = True
                 unknown.append((side, term))
-        if missing.any():
-            terms = tuple(dict.fromkeys(term for _, term in unknown))
-            found = dict(zip(terms, self._from_predictions(terms, missing), strict=True))
-            for side, term in unknown:
-                rescored = missing[:count, side, None, None, None]
-                known[side, term] = np.where(
-                    rescored, found[term][:count, side], known.get((side, term), np.nan)
-                )
-        for side in filter(on_host.__getitem__, (TRAIN, TEST)):
-            by_split = [self._on_host(on_host[side], position, side) for position in range(count)]
-            known |= {(side, term): np.stack([each[term] for each in by_split]) for term in on_host[side]}
+        for (side, term), means in self._from_predictions(unknown, missing).items():
+            rescored = missing[:count, side, None, None, None]
+            known[side, term] = np.where(rescored, means, known.get((side, term), np.nan))
         for (side, term), means in known.items():
             yield side, term, means
 
@@ -89,13 +76,11 @@ class BlockScores:
         """(row, line, point, column) for one side of one split."""
         if side == TEST and self.fits.held_out is not None:
             return np.asarray(self.fits.held_out)[position, None]
-        if self.fits.predict is not None:
-            return np.asarray(self.model.output(kind, self.fits.predict(position, side)))
+        if self._eta is not None:
+            with np.errstate(all="ignore"):
+                return np.asarray(self.model.output(kind, self._eta(position, side)))
         job, size = self.job, min(self.job.length, _PREDICTION_ROWS)
-        rows = job.plan.rows(self.splits[position], side)
-        fitted = jax.tree.map(
-            lambda array: np.asarray(array)[position], (self.fits.basis, self.fits.fit.params)
-        )
+        rows, fitted = job.plan.rows(self.splits[position], side), self._fitted(position)
         found = np.empty(0)
         for start, piece in job.pieces():
             inside = np.flatnonzero((start <= rows) & (rows < start + len(piece.y)))
@@ -111,21 +96,63 @@ class BlockScores:
     def _held_out_rows(self) -> np.ndarray:
         return self.job.plan.test_rows[self.splits[: len(self.wanted)]]
 
-    def _on_host(self, terms: list[Term], position: int, side: int) -> dict[Term, np.ndarray]:
+    def _fitted(self, position: int) -> tuple[Any, Any]:
+        fitted = self.fits.basis, self.fits.fit.params
+        return jax.tree.map(lambda array: np.asarray(array)[position], fitted)
+
+    @cached_property
+    def _eta(self) -> Callable[[int, int], np.ndarray] | None:
+        """As ``Fits.predict``, where predictions are made on the host."""
+        job, X = self.job, self.job.data.X
+        on_host = getattr(self.model, "predicts_in_numpy", False) and job.on_host
+        if self.fits.predict is not None or not on_host or len(self.wanted) > _FEW_SPLITS:
+            return self.fits.predict
+        n_rows = job.plan.usual_test_size if job.squared_errors_suffice[TRAIN] else len(X)
+        n_outputs, n_terms = jax.tree.leaves(self.fits.fit.params)[0].shape[-2:]
+        if n_rows * (self.wanted.size * n_outputs + len(self.wanted) * n_terms) > _FEW_CELLS:
+            return None
+
+        def predict(position: int, side: int) -> np.ndarray:
+            eta = self.model.predict(*self._fitted(position), X[job.plan.rows(self.splits[position], side)])
+            return np.moveaxis(eta, 2, 0)
+
+        return predict
+
+    def _from_predictions(
+        self, unknown: list[tuple[int, Term]], missing: np.ndarray
+    ) -> dict[tuple[int, Term], np.ndarray]:
+        count, found = len(self.wanted), {}
+        compiled = [] if self._eta else [(side, term) for side, term in unknown if term.per_row]
+        if compiled and missing.any():
+            terms = tuple(dict.fromkeys(term for _, term in compiled))
+            asked = missing & np.isin([TRAIN, TEST], [side for side, _ in compiled])
+            means = dict(zip(terms, self._in_kernel(terms, asked), strict=True))
+            found = {(side, term): means[term][:count, side] for side, term in compiled}
+        for side in (TRAIN, TEST):
+            if left := [term for own, term in unknown if own == side and (side, term) not in compiled]:
+                by_split = [self._on_host(left, n, side, missing[n, side]) for n in range(count)]
+                found |= {(side, term): np.stack([each[term] for each in by_split]) for term in left}
+        return found
+
+    def _on_host(self, terms: list[Term], position: int, side: int, asked: bool) -> dict[Term, np.ndarray]:
         """One side of one split, which is predicted once for all the terms that read the same output."""
         data, rows = self.job.data, self.job.plan.rows(self.splits[position], side)
         y, weight, lattice = data.y[rows], data.weight[rows], self.wanted.shape[1:]
         means = {term: np.full((*lattice, term.width(data.n_targets)), np.nan) for term in terms}
-        if not weight.any():
+        if not (asked and weight.any()):
             return means
         outputs = {kind: self.outputs(kind, position, side) for kind in {term.reads for term in terms}}
         mass = None if (weight == 1).all() else weight
-        for term, (line, point) in product(terms, np.argwhere(self.wanted[position]).tolist()):
-            with np.errstate(over="ignore") if term.per_row else nullcontext():
+        for term in terms:
+            if term.per_row:
+                with np.errstate(all="ignore"):
+                    means[term] = term_mean(term, y[:, None, None], outputs[term.reads], mass)
+                continue
+            for line, point in np.argwhere(self.wanted[position]).tolist():
                 means[term][line, point] = term_mean(term, y, outputs[term.reads][:, line, point], mass)
         return means
 
-    def _from_predictions(self, terms: tuple[Term, ...], missing: np.ndarray) -> list[np.ndarray]:
+    def _in_kernel(self, terms: tuple[Term, ...], missing: np.ndarray) -> list[np.ndarray]:
         job, plan, none = self.job, self.job.plan, np.zeros(0, int)
         sets = [
             plan.rows(split, side) if missing[position, side] else none

@@ -1,7 +1,7 @@
 """Logistic regression, for two classes or more."""
 
 from dataclasses import dataclass
-from functools import partial
+from typing import Any
 
 from jaxml import losses
 from jaxml.core.data import Data
@@ -10,7 +10,9 @@ from jaxml.estimators.iterative import IterativeClassifier, built_in
 from jaxml.models.basis import Design
 from jaxml.models.linear import Linear
 
-_SOFTMAX = partial(losses.softmax, axis=0)
+
+def _softmax(y: Any, eta: Any) -> Any:
+    return losses.softmax(y, eta, axis=0)[None]
 
 
 @dataclass(eq=False, repr=False)
@@ -31,5 +33,5 @@ class LogisticRegression(IterativeClassifier):
 
     def _model(self, design: Design, data: Data, hyper: Hyper) -> Linear:
         return Linear(
-            design, self._objective(_SOFTMAX if data.n_outputs > 1 else built_in(losses.logistic), data)
+            design, self._objective(_softmax if data.n_outputs > 1 else built_in(losses.logistic), data)
         )

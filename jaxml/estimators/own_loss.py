@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 from pkgutil import resolve_name
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import jax
 import numpy as np
 from sklearn.base import RegressorMixin
 
 from jaxml import losses
-from jaxml.core.compiling import kernel, next_power_of_two
 from jaxml.core.data import Data
 from jaxml.core.protocol import Hyper, Job
+from jaxml.core.rowwise import by_cell
 from jaxml.core.tracing import RowFunction, check_loss, trace_rowwise
 from jaxml.engine.compiled import Fitted
 from jaxml.estimators.frozen import Frozen
@@ -26,7 +26,6 @@ from jaxml.models.linear import Linear
 from jaxml.models.objective import ImpliedProbability, Objective
 from jaxml.models.stepped.linear import Stepped
 
-_FEW_ROWS = 1024
 _EXAMPLE = np.array([-31.0, -2.3, -0.4, 0.1, 0.7, 4.9, 170.0])
 _FAMILIES = (losses.squared, "gaussian"), (losses.logistic, "binomial"), (losses.poisson, "poisson")
 
@@ -79,7 +78,7 @@ class _OwnLoss(OwnKeywords, RidgeByDefault):
     def _adopt(self, job: Job, fitted: Fitted) -> None:
         super()._adopt(job, fitted)
         model: Any = fitted.model.linear if isinstance(fitted.model, Stepped) else fitted.model
-        self._link = model.inverse_link and Frozen(partial(_through, model.inverse_link), _EXAMPLE)
+        self._link = model.inverse_link and Frozen(partial(by_cell, model.inverse_link), _EXAMPLE)
 
 
 @dataclass
@@ -139,7 +138,7 @@ class LinearModel(RegressorMixin, _OwnLoss):
 
     def predict(self, X: Any) -> np.ndarray:
         eta = self._eta(X)
-        return self._link(lambda eta: _through(self._traced_link(), eta), eta) if self._link else eta
+        return self._link(lambda eta: cast(RowFunction, self._traced_link())(eta), eta) if self._link else eta
 
     def _traced_link(self) -> RowFunction | None:
         return None if self.inverse_link is None else trace_rowwise("inverse_link", self.inverse_link, 1)
@@ -175,17 +174,4 @@ class LinearClassifier(_OwnLoss, IterativeClassifier):
         return tags
 
     def _probability(self, eta: np.ndarray) -> np.ndarray:
-        return self._link(lambda eta: _through(ImpliedProbability(self._traced()), eta), eta)
-
-
-def _through(link: Any, eta: np.ndarray) -> np.ndarray:
-    padded = np.resize(eta, max(next_power_of_two(eta.size), _FEW_ROWS))
-    return np.asarray(_apply(padded, link=link, small=len(padded) == _FEW_ROWS))[: eta.size].reshape(
-        eta.shape
-    )
-
-
-@kernel
-def _apply(eta: Any, *, link: Callable[[Any], Any]) -> Any:
-    """One compilation, where running it step by step would take thirty for each new number of rows."""
-    return link(eta)
+        return self._link(lambda eta: by_cell(ImpliedProbability(self._traced()), eta), eta)

@@ -25,6 +25,7 @@ from jaxml.metrics.ranking import (
 from jaxml.metrics.terms import Metric as Metric
 from jaxml.metrics.terms import Term as Term
 from jaxml.metrics.terms import mean_and_variance as mean_and_variance
+from jaxml.metrics.terms import mean_and_variance_along as mean_and_variance_along
 from jaxml.metrics.terms import term_mean as term_mean
 from jaxml.metrics.terms import term_sum as term_sum
 from jaxml.metrics.uncertainty import interval

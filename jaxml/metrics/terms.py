@@ -5,6 +5,7 @@ the caller's ``jit`` and on the host. Here classes are numbered from 0, and on t
 means that all rows count alike.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -85,13 +86,18 @@ def mean_of_known(values: Any, weight: Any) -> Any:
     return ratio(total, mass)
 
 
+def mean_and_variance_along(y: Any, weight: Any) -> tuple[Any, Any]:
+    """Along the last axis. Measuring from one of the rows makes a constant's variance exactly zero."""
+    origin, share = y[..., weight.argmax(axis=-1)], weight / weight.sum(axis=-1, keepdims=True)
+    deviation = namespace(y, weight).where(weight > 0, y - origin[..., None], 0.0)
+    mean = (share * deviation).sum(axis=-1)
+    return origin + mean, (share * (deviation - mean[..., None]) ** 2).sum(axis=-1)
+
+
 def mean_and_variance(y: Any, weight: Any) -> tuple[Any, Any]:
-    """Per column. Measuring from one of the rows makes a constant column's variance exactly zero."""
+    """The same per column, and on the host in one pass."""
     if namespace(y, weight) is jnp:
-        origin, share = y[weight.argmax()], weight / weight.sum()
-        deviation = jnp.where(weight[:, None] > 0, y - origin, 0.0)
-        mean = share @ deviation
-        return origin + mean, share @ (deviation - mean) ** 2
+        return mean_and_variance_along(y.T, weight)
     origin, mass = y[0 if weight is None else weight.argmax()], len(y) if weight is None else weight.sum()
     mean, square = sum_deviations(y, origin, weight) / mass
     if (mean**2 > 0.99 * square).any():  # That row is an outlier, and the difference below would cancel.
@@ -126,7 +132,7 @@ def _column_products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def term_mean(term: Term, y: Any, prediction: Any, weight: Any) -> Any:
-    """Per column, for y with shape (rows, targets)."""
+    """Per column, for y with shape (rows, targets). A term per row may have more axes between those."""
     if not term.per_row:
         return np.array([as_score(apply_to_rows(term.function, y, prediction, weight))])
     return term_sum(term, y, prediction, weight) / (len(y) if weight is None else weight.sum())
@@ -151,14 +157,15 @@ def apply_to_rows(function: Callable[..., Any], y: np.ndarray, prediction: np.nd
 def term_sum(term: Term, y: Any, prediction: Any, weight: Any) -> Any:
     if namespace(y, prediction, weight) is jnp:
         return _masked_sum(term.function(y, prediction), weight)
-    if term.host_sum is not None:
+    if term.host_sum is not None and prediction.ndim == 2:
         return term.host_sum(y, prediction, weight)
     total: Any = 0.0
-    for start in range(0, len(y), _CHUNK_ROWS):
-        rows = slice(start, start + _CHUNK_ROWS)
+    length = max(_CHUNK_ROWS // math.prod(prediction.shape[1:-1]), 1)
+    for start in range(0, len(y), length):
+        rows = slice(start, start + length)
         values = np.asarray(term.function(y[rows], prediction[rows]))
         # Not BLAS products, whose threads would go on spinning and slow the next kernel.
-        part = np.einsum("rc->c", values) if weight is None else np.einsum("rc,r->c", values, weight[rows])
+        part = np.einsum("r...->...", values) if weight is None else np.einsum("r...,r", values, weight[rows])
         if weight is not None and np.isnan(part).any():
             part = _masked_sum(values, weight[rows])
         total = total + part
@@ -167,4 +174,5 @@ def term_sum(term: Term, y: Any, prediction: Any, weight: Any) -> Any:
 
 def _masked_sum(values: Any, weight: Any) -> Any:
     """A row without weight may hold anything, and ``0 * inf`` is NaN."""
-    return (namespace(values, weight).where(weight[:, None] > 0, values, 0.0) * weight[:, None]).sum(axis=0)
+    weight = weight.reshape(-1, *[1] * (values.ndim - 1))
+    return (namespace(values, weight).where(weight > 0, values, 0.0) * weight).sum(axis=0)

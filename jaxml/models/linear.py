@@ -49,6 +49,7 @@ class Linear:
     lasso: bool = False
     """Whether it is least squares with alpha on the scale of the mean loss."""
     wide: bool = False
+    predicts_in_numpy = True
 
     @property
     def shared(self) -> tuple[str, ...]:
@@ -94,7 +95,7 @@ class Linear:
         )
 
     def predict(self, basis: Frame, params: Coefficients, X: Any) -> Any:
-        return products(params.coef, expand(self.design.terms, basis, X, axis=1)).T
+        return products(params.coef, expand(self.design.terms, basis, X, axis=1)).mT
 
     def output(self, kind: Output, eta: Any) -> Any:
         return from_eta(kind, eta, self.inverse_link)
@@ -124,7 +125,7 @@ class Linear:
 
 
 def routes(model: Linear, job: Job, hyper: Hyper, *, fast: bool) -> list[Route]:
-    """Group candidates by how they are best fitted: by kind of penalty, and each wide degree apart."""
+    """Group candidates by how they are best fitted: by kind of penalty, and where it pays by degree."""
     n_columns, plan = job.data.X.shape[1], job.plan
     n_train = plan.n_rows - plan.usual_test_size
     degrees, line = np.unique(hyper["degree"], return_inverse=True)
@@ -132,7 +133,10 @@ def routes(model: Linear, job: Job, hyper: Hyper, *, fast: bool) -> list[Route]:
         [Terms(n_columns, degree).size > max(n_train, _ALWAYS_TALL) for degree in degrees.tolist()]
     )
     ratio = hyper.get("l1_ratio", 0.0) * (hyper["alpha"] > 0)
-    kind = 3 * (degrees * wide)[line] + (ratio > 0) + (ratio == 1)
+    # A lower degree would iterate at the cost of the highest, which only saves compiling.
+    steps_on_host = fast and model.objective is not None and model.objective.shape != "kinked" and job.on_host
+    apart = wide[line] | ((ratio == 0) & steps_on_host & (not model.lasso))
+    kind = 3 * degrees[line] * apart + (ratio > 0) + (ratio == 1)
     found = []
     for members in (np.flatnonzero(kind == each) for each in np.unique(kind)):
         first = members[0]

@@ -1,6 +1,7 @@
 """The data's part of the objective, ``sum(weight * loss(y, eta))``, row by row.
 
-eta's first axis is the output: one for most losses, and one per class for the softmax.
+eta's first axis is the output: one for most losses, and one per class for the softmax. Arrays are JAX's or
+NumPy's.
 """
 
 from collections.abc import Callable, Mapping
@@ -10,12 +11,13 @@ from typing import Any, NamedTuple, Self
 import jax.numpy as jnp
 import numpy as np
 
-from jaxml.core.algebra import namespace
+from jaxml.core.algebra import dots, namespace
 from jaxml.core.compiling import EPS
 from jaxml.core.loops import loops
+from jaxml.core.rowwise import by_row
 from jaxml.core.tiles import contract, product, weighted_grams
 from jaxml.core.tracing import RowFunction, Shape, derivative
-from jaxml.metrics import mean_and_variance
+from jaxml.metrics import mean_and_variance_along
 
 _CERTAIN = 40.0
 """An eta whose probability rounds to 1."""
@@ -88,14 +90,15 @@ class Objective:
     n_outputs: int = 1
     of_residual: bool = False
     """Whether the loss is known to depend on ``y - eta`` alone."""
+    values: tuple[Any, ...] = ()
+    """Of the ``parameters``."""
 
     @property
     def lacks_curvature(self) -> bool:
         return self.shape in ("straight", "kinked")
 
     def at(self, hyper: Mapping[str, Any]) -> Self:
-        values = [hyper[name] for name in self.parameters]
-        return replace(self, loss=lambda y, eta: self.loss(y, eta, *values), parameters=())
+        return replace(self, values=tuple(hyper[name] for name in self.parameters))
 
     def weights(self, y: Any, weight: Any) -> Any:
         """Each row's weight in the loss. "balanced" counts the classes among this resample's rows alone."""
@@ -110,28 +113,25 @@ class Objective:
         return weight * (xp.where(mass > 0, equal / mass, 0) @ is_class)
 
     def value(self, y: Any, eta: Any, weight: Any) -> Any:
-        return _weigh(self.loss(y, eta[0]), weight)
+        return _weigh(self._derivative(0, y, eta)[0], weight)
 
     def slope(self, y: Any, eta: Any, weight: Any) -> Any:
-        slope = self._derivative(1, y, eta)
+        slope, xp = self._derivative(1, y, eta), namespace(eta)
         if self.shape == "partial":  # A slope can be finite where the loss is not, as for log(eta).
-            slope = jnp.where(jnp.isnan(self.loss(y, eta)), jnp.nan, slope)
+            slope = xp.where(xp.isnan(self._derivative(0, y, eta)), np.nan, slope)
         return _weigh(slope, weight)
 
     def curvature(self, y: Any, eta: Any, weight: Any) -> Curvature:
         return Curvature(_weigh(self._derivative(2, y, eta), weight))
 
     def _derivative(self, order: int, y: Any, eta: Any) -> Any:
-        function = self.loss
-        for _ in range(order):
-            function = derivative(function)
-        return function(y, jnp.broadcast_to(eta, jnp.broadcast_shapes(eta.shape, y.shape)))
+        return by_row(_Derivative(self.loss, order), y[None], eta, given=self.values)
 
     def blurred(self, y: Any, eta: Any, weight: Any, reach: Any) -> tuple[Any, Curvature, Any]:
         """Of the loss averaged over ``eta +- reach``: the slope, the curvature, and d slope / d log reach."""
         low, high = eta - reach, eta + reach
         below, here, above = (self._derivative(1, y, point) for point in (low, eta, high))
-        ends = self.loss(y, low), self.loss(y, high)
+        ends = self._derivative(0, y, low), self._derivative(0, y, high)
         slope = (ends[1] - ends[0]) / (high - low)
         # Where the window holds no kink, the difference has nothing to add but its rounding error.
         noise = 8 * EPS * (jnp.abs(ends[0]) + jnp.abs(here) * (jnp.abs(eta) + jnp.abs(y))) / reach
@@ -142,46 +142,58 @@ class Objective:
         return slope, Curvature(curvature), change
 
     def start(self, y: Any, weight: Any, fit_intercept: bool) -> Start:
-        """``weight`` is without the class weights."""
-        mass, weight = weight.sum(), self.weights(y, weight)
-        (mean,), (variance,) = mean_and_variance(y[:, None], weight)
+        """``weight`` is without the class weights. Any axes before its rows' come first in the result too."""
+        xp, mass, weight = namespace(weight), weight.sum(axis=-1), self.weights(y, weight)
+        mean, variance = mean_and_variance_along(y, weight)
         # The best constant under the identity, log and logit links: try each.
-        guesses = jnp.stack(
-            [0.0, mean, jnp.log(mean), jnp.log(mean / (1 - mean))][: 4 if fit_intercept else 1]
-        )
-        values = self.value(y, guesses[None, :, None], weight).sum(axis=1)
-        intercept = guesses[jnp.where(jnp.isfinite(values + guesses), values, jnp.inf).argmin(), None]
-        unit = jnp.where(self.classifier | (variance == 0), 1.0, jnp.sqrt(variance))
-        curvature = self.curvature(y, intercept, weight).diagonal.sum()
+        guesses = xp.stack([xp.zeros_like(mean), mean, xp.log(mean), xp.log(mean / (1 - mean))])
+        guesses = guesses[: 4 if fit_intercept else 1]
+        values = self.value(y, guesses[None, ..., None], weight).sum(axis=-1)
+        best = xp.where(xp.isfinite(values + guesses), values, np.inf).argmin(axis=0)
+        intercept = xp.take_along_axis(guesses, best[None], axis=0)[0]
+        unit, at = xp.where(self.classifier | (variance == 0), 1.0, variance**0.5), intercept[None, ..., None]
+        curvature = self.curvature(y, at, weight).diagonal[0].sum(axis=-1)
         # A robust loss may have next to no curvature here; its slopes still show its scale.
-        secant = jnp.abs(self.slope(y, intercept, weight)).sum() / unit
-        curvature = jnp.where(curvature > 0.05 * secant, curvature, secant) / mass
+        secant = abs(self.slope(y, at, weight)[0]).sum(axis=-1) / unit
+        curvature = xp.where(curvature > 0.05 * secant, curvature, secant) / mass
         one_class = self.classifier & fit_intercept & (variance == 0)
-        intercept = jnp.where(jnp.isnan(values).all(), jnp.nan, intercept)  # y is outside the loss's domain.
-        intercept = jnp.where(one_class, (2 * mean - 1) * _CERTAIN, intercept)
-        return Start(intercept, ~one_class[None], unit, jnp.where(curvature > 0, curvature, 1.0))
+        intercept = xp.where(xp.isnan(values).all(axis=0), np.nan, intercept)  # y is outside the domain.
+        intercept = xp.where(one_class, (2 * mean - 1) * _CERTAIN, intercept)
+        return Start(intercept[..., None], ~one_class[..., None], unit, xp.where(curvature > 0, curvature, 1))
 
 
 class Softmax(Objective):
-    """Its ``loss`` takes the classes along eta's first axis."""
-
-    def value(self, y: Any, eta: Any, weight: Any) -> Any:
-        return _weigh(self.loss(y, eta), weight)
-
-    def slope(self, y: Any, eta: Any, weight: Any) -> Any:
-        return _weigh(derivative(self.loss)(y, eta), weight)
+    """Its ``loss`` takes the classes along eta's first axis, and leaves that axis with length 1."""
 
     def curvature(self, y: Any, eta: Any, weight: Any) -> Curvature:
-        probability = derivative(self.loss)(jnp.full_like(y, -1), eta)  # The slope, when no class is true.
-        return Curvature(_weigh(probability, weight), _weigh(probability, jnp.sqrt(weight)))
+        probability = self._derivative(1, namespace(y).full_like(y, -1), eta)  # The slope of no class.
+        return Curvature(_weigh(probability, weight), _weigh(probability, weight**0.5))
 
     def start(self, y: Any, weight: Any, fit_intercept: bool) -> Start:
-        mass = (y == jnp.arange(self.n_outputs)[:, None]) @ self.weights(y, weight)
-        fitted = (mass > 0) | (not fit_intercept)
-        share = mass / mass.sum() if fit_intercept else jnp.full(self.n_outputs, 1 / self.n_outputs)
-        intercept = jnp.where(fitted, jnp.log(share) - jnp.log(share).mean(where=fitted), _IMPOSSIBLE)
-        curvature = (1 - share @ share) / (fitted.sum() - 1) * mass.sum() / weight.sum()
-        return Start(intercept, fitted, jnp.float64(1), jnp.where(curvature > 0, curvature, 1.0))
+        xp = namespace(weight)
+        mass = self.weights(y, weight) @ (y[:, None] == np.arange(self.n_outputs))
+        fitted, counted = (mass > 0) | (not fit_intercept), mass if fit_intercept else xp.ones_like(mass)
+        share = counted / counted.sum(axis=-1, keepdims=True)
+        level = xp.log(share).sum(axis=-1, where=fitted, keepdims=True) / fitted.sum(axis=-1, keepdims=True)
+        curvature = (1 - dots(share, share)) / (fitted.sum(axis=-1) - 1) * mass.sum(-1) / weight.sum(-1)
+        intercept = xp.where(fitted, xp.log(share) - level, _IMPOSSIBLE)
+        return Start(intercept, fitted, xp.ones_like(curvature), xp.where(curvature > 0, curvature, 1.0))
+
+
+@dataclass(frozen=True)
+class _Derivative:
+    """Of each row's loss, in eta. It compares by value, so that it compiles once."""
+
+    loss: Callable[..., Any]
+    order: int
+
+    def __call__(self, y: Any, eta: Any, *values: Any) -> Any:
+        def function(y: Any, eta: Any) -> Any:
+            return self.loss(y, eta, *values)
+
+        for _ in range(self.order):
+            function = derivative(function)
+        return function(y[0], jnp.broadcast_to(eta, jnp.broadcast_shapes(eta.shape, y.shape)))
 
 
 def common_shift(fitted: Any) -> Any:
@@ -192,7 +204,7 @@ def common_shift(fitted: Any) -> Any:
 
 def _weigh(values: Any, weight: Any) -> Any:
     """Derivatives are taken before masking, so a NaN in a row without weight reaches nothing."""
-    return jnp.where(weight > 0, weight * values, 0.0)
+    return namespace(values).where(weight > 0, weight * values, 0.0)
 
 
 @dataclass(frozen=True)

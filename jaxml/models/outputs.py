@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from jaxml.core.protocol import Output
+from jaxml.core.rowwise import by_cell
 
 
 def from_eta(kind: Output, eta: Any, inverse_link: Callable[[Any], Any] | None = None) -> Any:
@@ -20,7 +21,7 @@ def from_eta(kind: Output, eta: Any, inverse_link: Callable[[Any], Any] | None =
         label = eta > 0 if eta.shape[-1] == 1 else eta.argmax(axis=-1, keepdims=True)
         return xp.where(xp.isnan(eta).any(axis=-1, keepdims=True), xp.nan, label)
     if kind in ("value", "probability") and inverse_link is not None:
-        return inverse_link(eta)
+        return by_cell(inverse_link, eta)
     if kind == "probability":
         sigmoid, softmax = (special.expit, special.softmax) if xp is np else (jax.nn.sigmoid, jax.nn.softmax)
         return sigmoid(eta) if eta.shape[-1] == 1 else softmax(eta, axis=-1)

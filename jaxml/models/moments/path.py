@@ -9,7 +9,6 @@ import numpy as np
 
 from jaxml.core.compiling import kernel
 from jaxml.core.cores import FETCH_FLOPS, THREADED_MATRIX, across_cores, n_parts, n_threads_for
-from jaxml.core.devices import on_one_cpu
 from jaxml.core.protocol import Job
 from jaxml.models.basis import Coefficients, Design, Frame, shared_frame, typical
 from jaxml.models.moments.in_place import moments_in_place
@@ -28,7 +27,7 @@ def reads_in_place(job: Job, design: Design) -> bool:
     data, terms = job.data, design.terms
     cells = data.n_rows * terms.size * max(job.plan.n_splits / _FEW_SPLITS, 1)
     suits = data.n_targets <= _FEW_TARGETS and (terms.degree == 1 or cells <= _FEW_CELLS)
-    return suits and on_one_cpu() and type(data.X) is np.ndarray and not goes_by_counts(job, terms)
+    return suits and job.on_host and not goes_by_counts(job, terms)
 
 
 class MomentPath:

@@ -5,6 +5,7 @@ one to three seconds to compile it. BLAS makes the Hessians, in half of XLA's op
 """
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial, reduce
 from operator import iadd
 from typing import Any
@@ -12,17 +13,18 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxml.core.compiling import aligned_zeros, kernel, next_power_of_two, pad_to_device, round_up
+from jaxml.core.compiling import aligned_zeros, kernel, round_up
 from jaxml.core.cores import FETCH_FLOPS, in_threads, n_threads_for
 from jaxml.core.protocol import Hyper, Job
 from jaxml.core.tiles import equal_part, product
 from jaxml.models.basis import Design, Frame, expand
 from jaxml.models.objective import Objective, Start
-from jaxml.models.smooth.passes import CURVATURE_AT, OnRows, Tile, gradient_at, starts
+from jaxml.models.smooth.passes import CURVATURE_AT, OnRows, Tile, gradient_at
 from jaxml.models.smooth.problem import Passes
 
 _TILE_CELLS, _CACHED_CELLS, _SHORTEST_TILE = 2**22, 2**16, 512
-_SMALL_START = 2**13
+_FEW_CELLS = 2**16
+"""Up to this many values of eta, a program that fuses the loss with the products does not repay compiling."""
 
 
 class OnHost:
@@ -35,32 +37,30 @@ class OnHost:
         size, weights = design.terms.size, weights[:, : job.data.n_rows]
         tallest = min(_TILE_CELLS, job.budget / 64) / (size + 16 * len(weights) * objective.n_outputs)
         self._shortest = max(_SHORTEST_TILE, 4 * size)
-        self._height = round_up(equal_part(job.length, max(tallest, self._shortest)))
+        self._fused, height = weights.size * objective.n_outputs > _FEW_CELLS, max(tallest, self._shortest)
+        self._height = equal_part(job.data.n_rows, height)
+        self._height = round_up(equal_part(job.length, height)) if self._fused else self._height
         self._weights = objective.weights(job.data.y[:, 0], weights)
         self._start_rows = _start_rows(objective, job, weights)
         self._firsts = range(0, job.data.n_rows, self._height)
         self._stored = list(map(self._read, self._firsts)) if store_terms else []
 
     def pose(self, line: Hyper) -> OnRows:
-        objective, (y, weights) = self.objective, self._start_rows
-        values = {name: line[name] for name in objective.parameters}
-        static = {"fit_intercept": self.design.fit_intercept, "small": weights.size <= _SMALL_START}
-        start = _starts(y, weights, values, objective=objective, **static)
-        at = partial(_at_values, values, objective=objective, small=False)
-        return OnRows(
-            jax.tree.map(lambda array: np.asarray(array)[: len(self._weights)], start),
-            Passes(partial(self._gradient, at), partial(self._curved, at)),
-        )
+        objective, (y, weights) = self.objective.at(line), self._start_rows
+        begin = _START_AT[self.design.fit_intercept]
+        start = _call(objective, begin, y, weights, fused=weights.size > _FEW_CELLS)
+        at = partial(_call, objective, fused=self._fused)
+        return OnRows(start, Passes(partial(self._gradient, at), partial(self._curved, at)))
 
     def _tiles(self) -> Iterable[Tile]:
         return self._stored or map(self._read, self._firsts)
 
     def _gradient(self, at: Callable[..., Any], coef: np.ndarray) -> np.ndarray:
-        return reduce(np.add, (np.asarray(at(coef, tile, function=gradient_at)) for tile in self._tiles()))
+        return reduce(np.add, (at(gradient_at, coef, tile) for tile in self._tiles()))
 
     def _curved(self, at: Callable[..., Any], coef: np.ndarray, linked: bool, use: Callable[..., Any]) -> Any:
         def of_tile(tile: Tile) -> np.ndarray:
-            curvature = jax.tree.map(np.asarray, at(coef, tile, function=CURVATURE_AT[linked]))
+            curvature = at(CURVATURE_AT[linked], coef, tile)
             terms = np.asarray(tile.terms)
             return self._sum_of_runs(
                 lambda run: use(terms[run], jax.tree.map(lambda array: array[..., run], curvature)),
@@ -83,7 +83,7 @@ class OnHost:
             return 0
 
         self._sum_of_runs(fill, len(X), 0)
-        return jax.device_put(Tile(terms, of_loss), may_alias=True)
+        return jax.device_put(Tile(terms, of_loss), may_alias=True) if self._fused else Tile(terms, of_loss)
 
     def _sum_of_runs(self, function: Callable[[slice], Any], n_rows: int, flops_per_cell: float) -> Any:
         """Runs of rows stay in the cache, and each core takes its share of them."""
@@ -102,20 +102,28 @@ class OnHost:
 
 
 def _start_rows(objective: Objective, job: Job, weights: np.ndarray) -> tuple[Any, Any]:
-    """To a constant, the rows of a class are all alike. One program then serves most classifiers' studies."""
+    """To a constant, the rows of a class are all alike."""
     y = job.data.y[:, 0]
     if not objective.classifier:
-        return pad_to_device(y, job.length), np.pad(weights, [(0, 0), (0, job.length - len(y))])
+        return np.pad(y, (0, job.length - len(y))), np.pad(weights, [(0, 0), (0, job.length - len(y))])
     labels = np.arange(max(objective.n_outputs, 2), dtype=float)
-    masses = product(weights, 1.0 * (y == labels[:, None]).T)
-    return labels, np.resize(masses, (next_power_of_two(max(len(masses), 64)), len(labels)))
+    return labels, product(weights, 1.0 * (y == labels[:, None]).T)
+
+
+def _start(objective: Objective, y: Any, weights: Any, *, fit_intercept: bool) -> Start:
+    return objective.start(y, weights, fit_intercept)
+
+
+_START_AT = {each: partial(_start, fit_intercept=each) for each in (False, True)}
+
+
+def _call(objective: Objective, function: Callable[..., Any], *arrays: Any, fused: bool) -> Any:
+    if not fused:
+        return function(objective, *arrays)
+    static = {"function": function, "objective": replace(objective, values=()), "small": False}
+    return jax.tree.map(np.asarray, _fused(objective.values, *arrays, **static))
 
 
 @kernel
-def _starts(y: Any, weights: Any, values: Hyper, *, objective: Objective, fit_intercept: bool) -> Start:
-    return starts(objective.at(values), y, weights, fit_intercept)
-
-
-@kernel
-def _at_values(values: Hyper, *arrays: Any, function: Callable[..., Any], objective: Objective) -> Any:
-    return function(objective.at(values), *arrays)
+def _fused(values: Any, *arrays: Any, function: Callable[..., Any], objective: Objective) -> Any:
+    return function(replace(objective, values=values), *arrays)

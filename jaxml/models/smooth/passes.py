@@ -1,4 +1,4 @@
-"""A ``Problem``'s sums over the rows, as JAX functions."""
+"""A ``Problem``'s sums over the rows, for JAX or NumPy."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxml.core.protocol import Hyper
-from jaxml.core.tiles import Rows, contract, sum_rows
+from jaxml.core.tiles import Rows, over_rows, sum_rows
 from jaxml.models.basis import Design, Frame, expand
 from jaxml.models.objective import Curvature, Objective, Start
 from jaxml.models.smooth.problem import Passes
@@ -28,19 +28,15 @@ class OnRows(NamedTuple):
     passes: Passes
 
 
-def starts(objective: Objective, y: Any, weights: Any, fit_intercept: bool) -> Start:
-    return jax.vmap(lambda weight: objective.start(y, weight, fit_intercept))(weights)
-
-
 def _at(coef: Any, tile: Tile) -> tuple[Any, Any, Any]:
     """y, eta and the weights, with the axes (output, row, split)."""
-    eta = tile.terms @ coef.reshape(len(coef), -1).astype(tile.terms.dtype)
-    eta = eta.astype(float).reshape(len(eta), *coef.shape[1:]).swapaxes(0, 1)
+    eta = tile.terms @ coef.reshape(len(coef), -1).astype(tile.terms.dtype, copy=False)
+    eta = eta.astype(float, copy=False).reshape(len(eta), *coef.shape[1:]).swapaxes(0, 1)
     return tile.of_loss[:, :1], eta, tile.of_loss[:, 1:]
 
 
 def gradient_at(objective: Objective, coef: Any, tile: Tile) -> Any:
-    return contract("krs,rp->ksp", objective.slope(*_at(coef, tile)), tile.terms)
+    return over_rows(objective.slope(*_at(coef, tile)), tile.terms)
 
 
 def _linked_curvature(objective: Objective, coef: Any, tile: Tile) -> Curvature:
@@ -48,7 +44,7 @@ def _linked_curvature(objective: Objective, coef: Any, tile: Tile) -> Curvature:
 
 
 def _unlinked_curvature(objective: Objective, coef: Any, tile: Tile) -> Curvature:
-    return Curvature(jnp.maximum(_linked_curvature(objective, coef, tile).per_output, 0))
+    return Curvature(_linked_curvature(objective, coef, tile).per_output.clip(0))
 
 
 CURVATURE_AT = {True: _linked_curvature, False: _unlinked_curvature}
@@ -80,6 +76,6 @@ def in_kernel(
 
     def pose(line: Hyper) -> OnRows:
         at_line = objective.at(line)
-        return OnRows(starts(at_line, y, weights, design.fit_intercept), _passes(at_line, over_tiles))
+        return OnRows(at_line.start(y, weights, design.fit_intercept), _passes(at_line, over_tiles))
 
     return pose

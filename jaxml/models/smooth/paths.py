@@ -12,7 +12,6 @@ import numpy as np
 from jaxml.core.algebra import bordered, from_diagonal, namespace
 from jaxml.core.compiling import kernel
 from jaxml.core.cores import across_devices
-from jaxml.core.devices import on_one_cpu
 from jaxml.core.loops import loops
 from jaxml.core.plan import TRAIN
 from jaxml.core.protocol import Cost, Fit, Fits, Hyper, Job
@@ -24,7 +23,7 @@ from jaxml.models.moments.path import MomentPath
 from jaxml.models.moments.sums import Geometry, geometry
 from jaxml.models.objective import Objective
 from jaxml.models.smooth.on_host import OnHost
-from jaxml.models.smooth.passes import OnRows, Tile, in_kernel, in_one_tile, starts
+from jaxml.models.smooth.passes import OnRows, Tile, in_kernel, in_one_tile
 from jaxml.models.smooth.problem import Problem
 from jaxml.models.smooth.shared_curvature import solve
 
@@ -44,7 +43,7 @@ class SharedCurvature(MomentPath):
         self.name = "float32 " * design.single + "shared curvature"
         self.objective = replace(objective, tol=max(objective.tol, _SINGLE_TOL * design.single))
         # An L1 penalty's steps are loops of their own, which only a kernel runs quickly.
-        self.on_host = on_one_cpu() and type(job.data.X) is np.ndarray and not design.termwise
+        self.on_host = job.on_host and not design.termwise
 
     def cost(self, n_lines: int) -> Cost:
         n, size, outputs = self.job.length, self.design.terms.size, self.objective.n_outputs
@@ -139,7 +138,7 @@ def _fit_dual(rows: Rows, weights: Any, hyper: Hyper, *, design: Design, objecti
 
         def of_line(line: Hyper) -> Fit:
             at_line, used = objective.at(line), jnp.ones(len(root) + 1, bool)
-            start = starts(at_line, y, weight[None], design.fit_intercept)
+            start = at_line.start(y, weight[None], design.fit_intercept)
             on_rows = OnRows(start, in_one_tile(at_line, stored))
             fit = _along_alphas(objective, design, on_rows, coordinates, used, line)
             fit = jax.tree.map(lambda array: array[:, 0], fit)
@@ -198,8 +197,9 @@ def _along_alphas(
     if l1 is not None:
         penalty, l1 = (1 - line["l1_ratio"]) * penalty, line["l1_ratio"] * l1
     n_blocks, typical = _n_blocks(objective, len(used), l1 is not None), start.curvature[:, None, None] * gram
-    sparse_basis = design.terms.degree == 1 and len(used) > _DENSE_BASIS
-    problem = Problem(objective, passes, start, basis, typical, penalty, l1, free, n_blocks, sparse_basis)
+    many, linear = len(used) > _DENSE_BASIS, design.terms.degree == 1
+    sparse = many and (linear or l1 is None), many and (linear or l1 is not None)
+    problem = Problem(objective, passes, start, basis, typical, penalty, l1, free, n_blocks, *sparse)
     coef, steps, residual, done = solve(problem, line["alpha"])
     status = namespace(done).where(done & trusted, np.int8(Status.OK), np.int8(Status.PENDING))
     return Fit(Coefficients(coef), steps, residual, status)

@@ -42,7 +42,8 @@ class Problem(NamedTuple):
     n_blocks: int
     """1 for whole Hessians, or the number of outputs for Hessians that leave out the links between them."""
     sparse_basis: bool
-    """Whether to use that the penalty is diagonal, and the basis too but for its first column."""
+    """Whether to use that the basis is diagonal but for its first column."""
+    diagonal_penalty: bool
 
     @property
     def scale(self) -> Any:
@@ -57,7 +58,7 @@ class Problem(NamedTuple):
 
     def pull(self, x: Any) -> Any:
         """``x @ penalty``"""
-        return x * diagonal(self.penalty)[:, None] if self.sparse_basis else x @ self.penalty
+        return x * diagonal(self.penalty)[:, None] if self.diagonal_penalty else x @ self.penalty
 
     def as_blocks(self, matrix: Any, outputs: Any = None) -> Any:
         """The Kronecker product of ``outputs``, by default the identity, and a matrix of the coordinates."""

@@ -32,7 +32,7 @@ class MeanObjective:
     def losses(self, y: Any, eta: Any) -> Any:
         """One per row, from y (rows, targets) and eta (outputs, rows)."""
         if y.shape[1] > 1:
-            return self.loss.loss(y.T, eta).sum(axis=0)
+            return self.loss.value(y.T, eta[None], 1.0).sum(axis=0)
         return self.loss.value(y[:, 0], eta, 1.0)
 
     def __call__(self, eta: Any, theta: Any) -> Any:

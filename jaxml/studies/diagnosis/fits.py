@@ -1,8 +1,8 @@
 """The wanted fits of some candidates on some splits, in few compiled programs.
 
-On small data compiling takes longer than fitting. So there each run of the engine has one shape, a single
-split with all the candidates, and one program serves the choices, the trials and the learning curve.
-Otherwise a run has all the splits, and only the candidates that are wanted.
+A run of the engine has all the splits, and only the candidates that are wanted. But compiling a solver takes
+longer than fitting small data. There each run has one shape, a single split with all the candidates, and one
+program serves the choices, the trials and the learning curve.
 """
 
 from collections.abc import Iterator

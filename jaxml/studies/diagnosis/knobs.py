@@ -16,6 +16,8 @@ from jaxml.engine.host_fit import configure
 from jaxml.estimators.least_squares import LinearRegression, Ridge
 from jaxml.estimators.linear import LinearEstimator
 from jaxml.estimators.local import LocalRegression
+from jaxml.estimators.logistic import LogisticRegression
+from jaxml.estimators.regressors import HuberRegression, PoissonRegression
 from jaxml.estimators.tabular import Tabular
 from jaxml.estimators.tabular.encoder import Encoder
 from jaxml.estimators.trained import TrainedEstimator
@@ -29,6 +31,7 @@ _QUADRATIC_TERMS, _NEXT_TERMS, _FURTHER_TERMS = 1400, 600, 200
 """The most terms for degree 2, for any other degree that is one above the model's, and beyond."""
 _MAX_PASS_FLOPS, _MAX_HOST_CELLS = 1e11, 5e7
 _DIRECT_ALPHAS, _OTHER_ALPHAS = 17, 8
+_PORTABLE = (Ridge, LogisticRegression, PoissonRegression, HuberRegression)
 _COUNTS = ("min_samples_leaf", "min_child_samples", "n_neighbors")
 
 
@@ -66,6 +69,8 @@ class Family:
     """At the highest degree, if one kernel fits every degree and alpha. Otherwise 0."""
     direct: bool = False
     """Whether that kernel solves for all the alphas at once."""
+    portable: bool = False
+    """Whether NumPy can take that kernel's place, given more rows than terms."""
 
     @property
     def has_terms(self) -> bool:
@@ -116,7 +121,8 @@ def _of_linear(model: Any, setting: Setting) -> Family:
     if not runs_compiled(model):
         return Family(model, degree, alpha)
     size = math.comb(X.shape[1] + highest, highest)
-    return Family(model, degree, alpha, True, size, type(model) is Ridge and model.solver == "auto")
+    portable = type(model) in _PORTABLE and model.solver == "auto" and not getattr(model, "l1_ratio", 0)
+    return Family(model, degree, alpha, True, size, portable and type(model) is Ridge, portable)
 
 
 def _of_pipeline(model: Pipeline, setting: Setting) -> Family:

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxml.core.execution import RunOptions
+from jaxml.core.devices import on_one_cpu, placed_on
+from jaxml.core.execution import Execution, RunOptions
 from jaxml.core.plan import TEST
 from jaxml.engine.host_fit import configure
 from jaxml.estimators.tabular import Tabular
@@ -55,7 +56,9 @@ class Trials:
         flops = data.n_rows * size**2 + 40 * min(size, data.n_rows) ** 3
         flops += 0 if family.direct else 100 * len(pairs) * data.n_outputs * data.n_rows * (size + 100)
         cells = math.prod(getattr(X, "shape", [data.n_rows]))
-        self.one_shape = size > 0 and flops <= _ONE_SHAPE_FLOPS and cells <= _ONE_SHAPE_CELLS
+        with placed_on(Execution.of(options).device):
+            compiles = not (family.portable and on_one_cpu() and 1.5 * size < len(self.splits.outer[0][0]))
+        self.one_shape = compiles and size > 0 and flops <= _ONE_SHAPE_FLOPS and cells <= _ONE_SHAPE_CELLS
         self._fitter = Fitter(
             family.model,
             self.candidates,
