@@ -17,7 +17,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from sklearn.tree import DecisionTreeRegressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from sklearn.utils.estimator_checks import check_estimator
 
 import jaxml as jm
@@ -202,3 +202,13 @@ def test_an_encoding_is_that_of_the_repeated_rows(cells):
 def test_passes_scikit_learns_checks(inner):
     results = check_estimator(jm.Tabular(inner), on_fail=None)
     assert not {each["check_name"]: each["exception"] for each in results if each["status"] == "failed"}
+
+
+def test_an_outside_classifier_that_takes_one_class_still_does():
+    X, y = pd.DataFrame({"size": np.arange(12.0), "kind": list("ab") * 6}), np.arange(12) >= 8
+    model = jm.Tabular(DecisionTreeClassifier())
+    assert not model.fit(X[:8], y[:8]).predict(X).any()
+    result = jm.cross_validate(model, X, y, cv=KFold(3), metrics="accuracy")
+    assert result.test["accuracy"].values[2] == 0 and not result.status.any()
+    with pytest.raises(ValueError, match="rows"):
+        model.fit(X, y[:8])

@@ -70,7 +70,9 @@ class Tabular(BaseEstimator):
         if isinstance(model, Estimator):
             model.fit(_named(matrix, encoder), y, sample_weight)
         else:
-            data = check_data(matrix, y, sample_weight, classifier=is_classifier(model))
+            # A classifier judges its own labels: some accept a single class.
+            target = np.zeros(np.asarray(y).shape) if is_classifier(model) and y is not None else y
+            data = check_data(matrix, target, sample_weight, classifier=False)
             fit_on_rows(model, replace(data, labels=np.asarray(y)), np.arange(data.n_rows))
         self.encoder_, self.model_ = encoder, model
         return self
