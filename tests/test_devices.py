@@ -60,7 +60,7 @@ def test_several_devices_share_the_work_and_agree_with_one(name, placements):
 
 
 def test_a_named_device_does_all_the_work(placements):
-    run("moments", device=(last := jax.devices("cpu")[-1]))
+    run("lasso", device=(last := jax.devices("cpu")[-1]))
     assert placements == {(frozenset([last]), False)}
     assert devices.current() == ()
 

@@ -122,8 +122,8 @@ class BlockScores:
         self, unknown: list[tuple[int, Term]], missing: np.ndarray
     ) -> dict[tuple[int, Term], np.ndarray]:
         count, found = len(self.wanted), {}
-        compiled = [] if self._eta else [(side, term) for side, term in unknown if term.per_row]
-        if compiled and missing.any():
+        in_kernel = missing.any() and self._eta is None
+        if compiled := [(side, term) for side, term in unknown if in_kernel and term.per_row]:
             terms = tuple(dict.fromkeys(term for _, term in compiled))
             asked = missing & np.isin([TRAIN, TEST], [side for side, _ in compiled])
             means = dict(zip(terms, self._in_kernel(terms, asked), strict=True))
