@@ -127,3 +127,22 @@ def test_undefined_resamples_are_counted(name):
 def test_refused(changes, message):
     with pytest.raises(ValueError, match=message):
         interval(**{"metric": "roc_auc", "y": Y, "prediction": SCORE} | changes)
+
+
+@pytest.mark.parametrize(
+    ("shares", "recalls", "n_rows"),
+    [
+        ([0.97, 0.03], [0.95, 0.8], 150),
+        ([0.6, 0.35, 0.05], [0.9, 0.8, 0.4], 100),
+        ([0.05] * 20, [0.3] * 20, 120),
+    ],
+)
+def test_balanced_accuracy_is_covered_with_rare_classes(shares, recalls, n_rows):
+    random, covered = np.random.default_rng(0), []
+    for _ in range(400):
+        y = np.append(np.arange(len(shares)), random.choice(len(shares), n_rows, p=shares))
+        label = np.where(random.random(len(y)) < np.take(recalls, y), y, (y + 1) % len(shares))
+        found = interval("balanced_accuracy", y, label, n_resamples=20)
+        covered.append(found.low <= np.mean(recalls) <= found.high)
+    # In the long run they cover 98, 93 and 95%.
+    assert 0.9 <= np.mean(covered) < 1

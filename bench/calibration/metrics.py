@@ -97,6 +97,7 @@ LINES = {
         Line("f1", labels, 100),
         Line("f1", labels, 200, n_groups=20),
         Line("precision", labels, 100),
+        Line("balanced_accuracy", partial(labels, share=0.04, gap=3.6), 200, "4% positive"),
         Line("accuracy", labels, 200, paired=True),
     ],
     "metrics-ranking": [

@@ -71,6 +71,18 @@ def wilson(share: Any, count: Any, level: float) -> Ends:
     )
 
 
+def mean_of_shares(shares: np.ndarray, counts: np.ndarray, level: float) -> Ends:
+    """Of independent shares. Resampling would find no doubt in a few trials that all came out alike.
+
+    Price and Bonett's (2004) added trials, with a divisor that keeps the variance of many small counts.
+    """
+    z, n_shares = ndtri((1 + level) / 2), len(shares)
+    padded = counts + z**2 / n_shares
+    shrunk = (shares * counts + z**2 / 2 / n_shares) / padded
+    reach = z * np.sqrt((shrunk * (1 - shrunk) / (padded - 1 + 1 / n_shares)).sum()) / n_shares
+    return np.minimum(shrunk.mean() - reach, shares.mean()), np.maximum(shrunk.mean() + reach, shares.mean())
+
+
 def effective_count(weight: np.ndarray) -> float:
     """Kish's: the number of equally weighted units whose mean would be as precise."""
     return float(1 / ((weight / weight.sum()) ** 2).sum())

@@ -11,7 +11,7 @@ from jaxml.core import intervals
 from jaxml.core.data import check_choice, check_count, check_length, check_weights
 from jaxml.core.draws import Draws
 from jaxml.core.warning_traps import held_back
-from jaxml.metrics.confusion import precision, recall
+from jaxml.metrics.confusion import balanced_accuracy, precision, recall
 from jaxml.metrics.functions import check_takes_weights, name_of
 from jaxml.metrics.inputs import Sample
 from jaxml.metrics.interval_result import Interval
@@ -56,7 +56,8 @@ def interval(
         sample_weight: Each row keeps its weight as it is drawn. Rescaling the weights changes nothing.
         method: "bca", "percentile" or "basic". Each is widened for few rows or groups, as t widens z.
             "auto" is BCa, except where that calibrates worse: on rows without groups or weights, Wilson's
-            interval serves a proportion, and the percentile one F scores and differences of proportions.
+            interval serves a proportion, an adjusted Wald interval a mean of the classes' proportions, and
+            the percentile one F scores and differences of proportions.
 
     >>> y = np.arange(200) % 2
     >>> found = interval("roc_auc", y, y + np.random.default_rng(0).normal(size=200))
@@ -123,9 +124,11 @@ def _ends(
     """The method that is used, and its interval. The automatic choices are those that calibrate best."""
     metric, n_units, is_single = models.metric, models.statistics[0].draws.n_units, len(models.values) == 1
     is_plain_share = by_row and metric and metric.source.is_share and _has_equal_weights(models.sample)
-    trials = _trials(metric, models.sample) if is_plain_share and is_single else None
+    trials = _trials(metric, models.sample, estimate) if is_plain_share and is_single else None
     if method == "auto" and trials is not None:
-        return "wilson", intervals.wilson(estimate, trials, level)
+        if len(trials[0]) == 1:
+            return "wilson", intervals.wilson(estimate, trials[1][0], level)
+        return "adjusted wald", intervals.mean_of_shares(*trials, level)
     # A plain row's part in a share of pairs is bounded, so it has no heavy tail to allow for.
     level = intervals.widened(level, n_units, None if is_plain_share and metric.ranks else influence)
     if method == "auto" and metric and metric.source.function is expected_total_cost:
@@ -143,14 +146,20 @@ def _ends(
     return method, intervals.percentile(replicates, level)
 
 
-def _trials(metric: Metric, sample: Sample) -> int | None:
-    """How many rows the metric is a plain proportion of, if it is one."""
+def _trials(metric: Metric, sample: Sample, estimate: float) -> tuple[np.ndarray, np.ndarray] | None:
+    """The proportions that the metric is a plain mean of, if it is one, and the number of rows in each."""
+    y, prediction = sample.y[sample.live, 0], sample.prediction[sample.live, 0]
     if metric.is_plain_mean:
-        return int(sample.live.sum())
-    column = {precision: sample.prediction, recall: sample.y}.get(metric.source.function)
-    if column is None or metric.needs_class is None:
+        return np.array([estimate]), np.array([len(y)])
+    column = {precision: prediction, recall: y, balanced_accuracy: y}.get(metric.source.function)
+    if column is None or metric.source.options.get("average") in ("micro", "weighted"):
         return None
-    return int((column[sample.live] == metric.needs_class).sum())
+    if metric.needs_class is not None:
+        return np.array([estimate]), np.array([(column == metric.needs_class).sum()])
+    _, part, counts = np.unique(column, return_inverse=True, return_counts=True)
+    shares = np.bincount(part, y == prediction) / counts
+    # They differ where the average counts a class that has no rows here.
+    return (shares, counts) if abs(shares.mean() - estimate) <= _ROUNDING else None
 
 
 def _is_of_one_class(metric: Metric) -> bool:
