@@ -169,3 +169,14 @@ def test_a_far_row_does_not_hide_a_wide_lassos_columns():
     y = 3 * X[:, 0] - 2 * X[:, 1] + random.normal(size=60)
     X[5, :2] = 1e12
     assert_allclose(jm.Lasso(0.1).fit(X, y).coef_[:2], [2.5, -2.5], atol=0.3)
+
+
+def test_a_class_of_one_row_under_a_slight_penalty():
+    """With four classes the penalty is flat along a shift of them all, so steps along it never shrink."""
+    random, alpha = np.random.default_rng(0), 1e-4
+    X = random.normal(size=(1000, 30))
+    y = np.append(3, (X[1:, :3] + random.gumbel(size=(999, 3))).argmax(axis=1))
+    model = jm.LogisticRegression(alpha=alpha, l1_ratio=1.0).fit(X, y)
+    pull = (np.eye(4)[y] - model.predict_proba(X)).T @ X / alpha
+    assert_allclose(pull[model.coef_ != 0], np.sign(model.coef_[model.coef_ != 0]), atol=1e-4)
+    assert abs(pull).max() < 1 + 1e-4

@@ -64,7 +64,9 @@ def minimise(problem: RowProblem, x: Any) -> Fit:
     blurs, unit = objective.lacks_curvature, start.unit
 
     def size(x: Any, eta: Any) -> Any:
-        squares = jnp.where(start.fitted[:, None] & (weight > 0), eta, 0) ** 2
+        """Without a shift of all classes, along which an L1 penalty can be flat and steps are all noise."""
+        eta = jnp.where(start.fitted[:, None] & (weight > 0), eta, 0)
+        squares = (eta - common_shift(start.fitted) @ eta if len(eta) > 1 else eta) ** 2
         return jnp.sqrt((squares @ weight).sum() / weight.sum() + (x**2 @ problem.l2).sum())
 
     def typical(eta: Any) -> Any:
