@@ -12,6 +12,7 @@ from scipy import stats
 from sklearn import linear_model
 from sklearn.base import clone
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import PolynomialFeatures
 
 import jaxml as jm
 from jaxml.core.draws import Draws
@@ -70,6 +71,33 @@ def test_polynomial_ridge_equals_a_pipeline_on_repeated_rows(seed, alpha, n_bloc
     ):
         assert_allclose(predicted, peers.ridge(alpha, 2, True).fit(X[train], y[train]).predict(X), atol=1e-7)
         assert_allclose(error, np.mean((predicted - y)[test] ** 2))
+
+
+@pytest.mark.parametrize(("alpha", "degree", "n_columns"), [(0, 1, 60), (20, 1, 60), (3, 2, 10)])
+def test_many_terms_equal_a_loop(alpha, degree, n_columns):
+    X, y = peers.regression(600, n_columns)
+    weight = np.tile(WEIGHT, 5)
+    options = {"n_resamples": 16, "sample_weight": weight, "groups": np.arange(600) // 2}
+    masked = np.where(weight[:, None] > 0, X, 1e100)
+    result = jm.bootstrap(jm.Ridge(alpha, degree=degree), masked, y, **options)
+    terms = PolynomialFeatures(degree, include_bias=False).fit_transform(X)
+    fits = list(refitted(linear_model.Ridge(alpha, solver="svd"), terms, y, result.splits, weight))
+    errors = [np.average((fit.predict(terms) - y)[test] ** 2, 0, weight[test]) for fit, test in fits]
+    assert result.path == "conjugate gradients"
+    assert_allclose(result.coef, [fit.coef_ for fit, _ in fits], atol=1e-8)
+    assert_allclose(result.intercept, [fit.intercept_ for fit, _ in fits], atol=1e-8)
+    assert_allclose(result.test["mse"], errors, rtol=1e-9)
+
+
+def test_many_terms_notice_a_missing_level_and_a_far_target():
+    X, y = peers.regression(400, 60)
+    X[:, 0], y[-1] = np.arange(400) == 0, 1e12
+    with pytest.warns(jm.FitWarning, match="determine"):
+        result = jm.bootstrap(jm.LinearRegression(), X, y, n_resamples=16)
+    assert result.path.startswith("conjugate gradients + ")
+    for coef, (train, _) in zip(result.coef, result.splits, strict=True):
+        expected = linear_model.LinearRegression().fit(X[train], y[train]).coef_ if 0 in train else np.nan
+        assert_allclose(coef, expected, rtol=1e-7)
 
 
 def test_large_jobs_and_small_blocks_change_nothing():

@@ -24,6 +24,7 @@ from jaxml.models.plain.fits import fit_in_row_space, fit_iteratively, fit_least
 from jaxml.models.ridge.dual import RidgeDual, RidgeDualByLeverage
 from jaxml.models.ridge.from_moments import RidgeFromMoments
 from jaxml.models.ridge.leverage import RidgeByLeverage, RidgeByQrLeverage
+from jaxml.models.ridge.resampled import RidgeByConjugateGradients, suits_conjugate_gradients
 from jaxml.models.ridge.streamed import RidgeByStreamedQr
 from jaxml.models.ridge.tridiagonal import RidgeByTridiagonal, suits_tridiagonal
 from jaxml.models.smooth.paths import DualSharedCurvature, SharedCurvature
@@ -186,6 +187,11 @@ def _ridge_paths(model: Linear, job: Job, hyper: Hyper) -> tuple[Path, ...]:
         first.append(RidgeByLeverage(job, design))
         first += [RidgeByQrLeverage(job, design)] if plan.n_rows > _REFIT_EACH_ROW else []
     else:
+        first += (
+            [RidgeByConjugateGradients(job, design, hyper)]
+            if suits_conjugate_gradients(job, design, hyper)
+            else []
+        )
         first += _in_float32(RidgeFromMoments, job, design)
         first += [RidgeByTridiagonal(job, design)] if suits_tridiagonal(job, design, hyper) else []
     return *first, RidgeFromMoments(job, design), *([RidgeByStreamedQr(job, design)] if job.streams else [])

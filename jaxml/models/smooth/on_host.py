@@ -23,8 +23,9 @@ from jaxml.models.smooth.passes import CURVATURE_AT, OnRows, Tile, gradient_at
 from jaxml.models.smooth.problem import Passes
 
 _TILE_CELLS, _CACHED_CELLS, _SHORTEST_TILE = 2**22, 2**16, 512
-_FEW_CELLS = 2**16
-"""Up to this many values of eta, a program that fuses the loss with the products does not repay compiling."""
+_FEW_CELLS, _FEW_PRODUCTS = 2**16, 2**22
+"""Up to this many values of eta, and products to make them, a program that fuses the loss with the products
+does not repay compiling."""
 
 
 class OnHost:
@@ -37,7 +38,8 @@ class OnHost:
         size, weights = design.terms.size, weights[:, : job.data.n_rows]
         tallest = min(_TILE_CELLS, job.budget / 64) / (size + 16 * len(weights) * objective.n_outputs)
         self._shortest = max(_SHORTEST_TILE, 4 * size)
-        self._fused, height = weights.size * objective.n_outputs > _FEW_CELLS, max(tallest, self._shortest)
+        cells, height = weights.size * objective.n_outputs, max(tallest, self._shortest)
+        self._fused = cells > min(_FEW_CELLS, _FEW_PRODUCTS / size)
         self._height = equal_part(job.data.n_rows, height)
         self._height = round_up(equal_part(job.length, height)) if self._fused else self._height
         self._weights = objective.weights(job.data.y[:, 0], weights)
