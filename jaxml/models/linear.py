@@ -83,7 +83,7 @@ class Linear:
 
     def _fit_sparse(self, frame: Frame, rows: Rows, line: Hyper) -> Fit:
         objective = cast(Objective, self.objective)
-        width = widths(self.design, len(rows.y), objective.n_outputs)[-1]
+        width = widths(self.design, len(rows.y), objective)[-1]
 
         def of_target(y: Any) -> Fit:
             return proximal.along_alphas(
@@ -110,7 +110,7 @@ class Linear:
         if self.objective is not None:
             order = rank * self.objective.n_outputs
             if self.design.termwise:
-                order = widths(self.design, n, self.objective.n_outputs)[-1]
+                order = widths(self.design, n, self.objective)[-1]
             held = n if self.objective.lacks_curvature or self.design.termwise else tile
             fit_flops = 50.0 * n * order * (order + 20)
         fit_bytes = (
@@ -165,7 +165,7 @@ def _fast_paths(model: Linear, job: Job, hyper: Hyper, n_train: int) -> tuple[Pa
         if len(hyper["alpha"]) == 1 and resamples_lie_close(job, design, objective):
             return ResampledNewton(job, design, objective, {name: v[0] for name, v in hyper.items()}), shared
         return (shared,) if model.wide else (*_in_float32(SharedCurvature, job, design, objective), shared)
-    rooms = widths(design, round_up(n_train), objective.n_outputs)
+    rooms = widths(design, round_up(n_train), objective)
     if model.lasso:
         if not model.wide and design.terms.size >= _MANY_TERMS:
             rooms.insert(0, 0)

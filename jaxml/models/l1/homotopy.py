@@ -3,8 +3,8 @@
 While the linear term and the penalty move along a straight line, the solution is piecewise linear, with a
 knot wherever a coefficient leaves or reaches zero. Each knot is one pivot of the swept Hessian. Pivots are
 stored rather than applied, so a knot costs a few vector operations, and the Hessian is swept anew after
-each segment of knots, which also clears their rounding. With very many variables, a segment works on those
-nearest to entering, and is cut short where another would have entered.
+each segment of knots, which also clears their rounding. With very many variables, a path's segment works on
+those nearest to entering, and is cut short where another would have entered.
 
 Variables must be scaled so that the Hessian's diagonal is about 1.
 """
@@ -74,8 +74,30 @@ def path(quadratic: Quadratic, pull: Any, rate: Any, allowed: Any, times: Any) -
 def minimise(quadratic: Quadratic, x: Any, gradient: Any, penalty: Any, allowed: Any) -> Solutions:
     """The minimum of the quadratic with this gradient at x, plus ``penalty @ |x|``.
 
-    It starts from a problem that x solves, so a good x makes for few knots.
+    With very many variables, each round minimises over those nearest to entering, until no other would.
     """
+    if (width := quadratic.width) == len(x):
+        return _from_here(quadratic, x, gradient, penalty, allowed)
+    slack, unpenalised = _slack(gradient, allowed), allowed & (penalty == 0)
+
+    def improve(state: tuple[Solutions, Any, Any, Any]) -> tuple[Solutions, Any, Any, Any]:
+        (x, _), gradient, rounds, _ = state
+        index = _nearest((jnp.abs(gradient) - penalty) / slack, (x != 0) | unpenalised, allowed, width)
+        inside = [gather(array, index) for array in (x, gradient, penalty, allowed)]
+        found = _from_here(quadratic.within(index), *inside)
+        gradient += quadratic.times(index, (found.x - inside[0])[None])[0]
+        pulled = allowed & (jnp.abs(gradient) > penalty + slack)
+        x, entering = x.at[index].set(found.x), pulled.sum() > gather(pulled, index).sum()
+        stuck = (jnp.count_nonzero((x != 0) | unpenalised) >= width) | (rounds > width)
+        x = jnp.where(jnp.isnan(found.x).any() | (entering & stuck), jnp.nan, x)
+        return Solutions(x, found.condition), gradient, rounds + 1, entering & ~stuck
+
+    state = Solutions(x, jnp.float64(1)), gradient, jnp.int32(0), jnp.bool(True)
+    return jax.lax.while_loop(lambda state: state[-1], improve, state)[0]
+
+
+def _from_here(quadratic: Quadratic, x: Any, gradient: Any, penalty: Any, allowed: Any) -> Solutions:
+    """It starts from a problem that x solves, so a good x makes for few knots."""
     sign, resting = jnp.sign(x) * (penalty > 0), allowed & (x == 0) & (penalty > 0)
     excess = jnp.where(resting, jnp.abs(gradient) / penalty, 1).max(initial=1) - 1
     drift = jnp.where(resting | ~allowed, 0, gradient + penalty * sign)
@@ -105,11 +127,12 @@ def violation(x: Any, gradient: Any, penalty: Any) -> Any:
 
 def _follow(quadratic: Quadratic, course: Course, place: _Place, stops: Any, *, eager: bool) -> Solutions:
     size, width, end = len(place.x), quadratic.width, stops.min()
-    slack = _SLACK * jnp.where(course.allowed, jnp.abs(place.pull), 0).max()
+    slack = _slack(place.pull, course.allowed)
 
     def advance(state: tuple[_Place, Solutions, Any, Any]) -> tuple[_Place, Solutions, Any, Any]:
         place, found, condition, work = state
-        index = _nearest(course, place, width)
+        excess = jnp.abs(place.pull + place.time * course.drift) - course.penalty - place.time * course.rate
+        index = _nearest(excess / slack, (place.sign != 0) | course.unpenalised, course.allowed, width)
 
         def part(array: Any) -> Any:
             return array if width == size else gather(array, index)
@@ -144,15 +167,17 @@ def _follow(quadratic: Quadratic, course: Course, place: _Place, stops: Any, *, 
     return jax.lax.while_loop(unfinished, advance, (place, blank, jnp.float64(1), jnp.int32(0)))[1]
 
 
-def _nearest(course: Course, place: _Place, width: int) -> Any:
-    """The active variables, and those that are closest to becoming so."""
-    if width == len(place.x):
+def _slack(pull: Any, allowed: Any) -> Any:
+    return _SLACK * jnp.where(allowed, jnp.abs(pull), 0).max()
+
+
+def _nearest(excess: Any, active: Any, allowed: Any, width: int) -> Any:
+    """The active variables, and those whose pull most exceeds their penalty, or least falls short of it."""
+    if width == len(excess):
         return jnp.arange(width)
-    closeness = jnp.abs(place.pull + place.time * course.drift) - course.penalty - place.time * course.rate
-    closeness = jnp.where(course.allowed, closeness / jnp.abs(place.pull).max(), -jnp.inf)
+    rank = jnp.where(active, jnp.inf, jnp.where(allowed, excess, -jnp.inf))
     # Only in float32 does the CPU select without sorting.
-    rank = jnp.where((place.sign != 0) | course.unpenalised, jnp.inf, closeness).astype(jnp.float32)
-    return jax.lax.top_k(rank, width)[1]
+    return jax.lax.top_k(rank.astype(jnp.float32), width)[1]
 
 
 def _segment(swept: Swept, course: Course, start: _Place, end: Any, slack: Any) -> _Knots:

@@ -10,6 +10,7 @@ from jaxml.core.tiles import Rows
 from jaxml.metrics import mean_and_variance
 from jaxml.models.basis import Design, Frame, model_terms, with_constant
 from jaxml.models.moments.sums import Geometry
+from jaxml.models.objective import Objective
 
 MAX_WIDTH = 10_000
 _MAX_CANCELLATION, _OUTLYING = 1e4, 1e8
@@ -69,13 +70,14 @@ def to_model_terms(design: Design, shape: Geometry) -> UnitMoments:
     return UnitMoments(gram / outer(spread, spread), spread, varies, basis / spread[..., None], trusted)
 
 
-def widths(design: Design, n_rows: int, n_outputs: int) -> list[int]:
+def widths(design: Design, n_rows: int, objective: Objective) -> list[int]:
     """The room for non-zero coefficients in successive attempts.
 
-    A pure L1 penalty keeps no more terms than there are rows. An elastic net may keep them all.
+    A pure L1 penalty keeps no more terms than there are rows, and far fewer in a classifier. Spare room saves
+    changes of the working set. An elastic net may keep all the terms.
     """
-    size = design.terms.size * n_outputs
-    enough = min(size, n_outputs * n_rows + max(n_rows // 4, 32), MAX_WIDTH)
+    size, spare = design.terms.size * objective.n_outputs, 0 if objective.classifier else n_rows // 2
+    enough = min(size, objective.n_outputs * n_rows + max(spare, 32), MAX_WIDTH)
     smaller = [width for width in (256, 1024, 4096) if enough > 1024 and 2 * width <= enough]
     return [*smaller, enough, *([min(size, 4 * enough, MAX_WIDTH)] if enough < min(size, MAX_WIDTH) else [])]
 
