@@ -1,21 +1,23 @@
-"""What a set of rows can tell about coefficients: the span of their terms, from an orthogonal factor.
+"""What a set of rows can tell about coefficients: the span of their terms, from a triangular factor.
 
 It is computed once per fitted model and on request, so in NumPy, which spares a compilation.
 """
 
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxml.core.algebra import diagonal, eigh, outer
 from jaxml.core.compiling import EPS
 from jaxml.core.cores import in_threads, n_threads_for, serial_lapack
 from jaxml.core.tiles import Rows
 from jaxml.models.basis import Design, Frame, expand, rounding_level, without_rounding_noise
 from jaxml.models.plain.qr import term_noise
 
-_TILE_CELLS = 2**16
+_TILE_CELLS, _MAX_CONDITION = 2**16, 1e3
 
 
 class Span(NamedTuple):
@@ -62,7 +64,9 @@ def over_tiles(
     height, n_threads = max(_TILE_CELLS // size, 4 * size), n_threads_for(len(live) * size * (4 * size + 400))
 
     def of_tile(start: int) -> Any:
-        tile = Rows(*(array[live[start : start + height]] for array in rows))
+        index = live[start : start + height]
+        run = slice(index[0], index[-1] + 1) if index[-1] - index[0] < len(index) else index
+        tile = Rows(*(array[run] for array in rows))
         # With the rows along the inner axis, NumPy's loops are long however few the columns.
         X = without_rounding_noise(frame, tile._replace(X=np.asfortranarray(tile.X))).X
         return function(tile, expand(design.terms, frame, X).T)
@@ -73,15 +77,26 @@ def over_tiles(
             yield from in_threads(of_tile, starts[first : first + n_threads])
 
 
+def _triangle(design: Design, frame: Frame, rows: Rows) -> np.ndarray:
+    """The R of the weighted terms: from their Gram matrix if that loses few digits, and otherwise by QR."""
+
+    def each(function: Callable[[np.ndarray], Any]) -> Iterator[Any]:
+        return over_tiles(
+            lambda tile, terms: function(terms * np.sqrt(tile.weight)[:, None]), design, frame, rows
+        )
+
+    with np.errstate(all="ignore"):
+        gram = reduce(np.add, each(lambda terms: terms.T @ terms))
+        values = eigh(gram / outer(*[np.sqrt(diagonal(gram))] * 2))[0]
+    if values[0] * _MAX_CONDITION > values[-1]:
+        return np.linalg.cholesky(gram, upper=True)
+    parts = each(partial(np.linalg.qr, mode="r"))
+    return reduce(lambda *both: np.linalg.qr(np.vstack(both), mode="r"), parts, np.zeros_like(gram))
+
+
 def span_of(design: Design, frame: Frame, rows: Rows) -> Span:
     size, mass = design.terms.size, rows.weight.sum()
-
-    def of_tile(tile: Rows, terms: np.ndarray) -> Any:
-        return np.linalg.qr(terms * np.sqrt(tile.weight / mass)[:, None], mode="r")
-
-    factor: Any = np.zeros((size, size))
-    for part in over_tiles(of_tile, design, frame, rows):
-        factor = np.linalg.qr(np.vstack([factor, part]), mode="r")
+    factor = _triangle(design, frame, rows._replace(weight=rows.weight / mass))
     norms = np.linalg.norm(factor[:, 1:], axis=0)
     level = rounding_level(len(rows.X)) + EPS * size
     noise = np.where(norms > 0, term_noise(design.terms, frame, norms, level), level)
