@@ -84,7 +84,7 @@ def _nested(name: str) -> Calls:
 
 
 @case("Least-squares bootstrap", ["diabetes", "100000x5", "2000x200"], False)
-@case("Logistic bootstrap", ["breast_cancer", "20000x10 rare"], True)
+@case("Logistic bootstrap", ["breast_cancer", "20000x10 rare", "5000x100"], True)
 def _bootstrap(name: str, logistic: bool) -> Calls:
     data = make(name, "classes" if logistic else "values")
     problem = Problem(data.X, data.y, np.arange(_RESAMPLES), (1,), None, False)

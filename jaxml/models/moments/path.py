@@ -8,18 +8,26 @@ import jax
 import numpy as np
 
 from jaxml.core.compiling import kernel
-from jaxml.core.cores import FETCH_FLOPS, THREADED_MATRIX, across_cores, n_parts, n_threads_for
+from jaxml.core.cores import (
+    FETCH_FLOPS,
+    THREADED_MATRIX,
+    across_cores,
+    across_devices,
+    n_parts,
+    n_threads_for,
+)
+from jaxml.core.plan import TRAIN
 from jaxml.core.protocol import Job
 from jaxml.models.basis import Coefficients, Design, Frame, shared_frame, typical
 from jaxml.models.moments.in_place import moments_in_place
 from jaxml.models.moments.row_sets import counts_of, goes_by_counts, pieces_of, row_sets
-from jaxml.models.moments.sums import Moments, split_moments
+from jaxml.models.moments.sums import Moments, counted_grams, split_moments
 from jaxml.resampling.pieces import Pieces
 
 _FEW_TARGETS, _FEW_SPLITS, _FEW_CELLS = 32, 100, 3_000_000
 """Up to here, a kernel would save some milliseconds, and take a second to compile."""
 
-_moments = kernel(split_moments)
+_moments, _grams = kernel(split_moments), kernel(counted_grams)
 
 
 def reads_in_place(job: Job, design: Design) -> bool:
@@ -44,6 +52,12 @@ class MomentPath:
         if job.streams and 64 * (job.plan.n_splits + 1) * (size**2 + job.plan.n_splits) <= job.budget:
             return jax.tree.map(lambda array: array[splits], self._of_every_split)
         return self._from_kernel(splits, small)
+
+    def training_grams(self, splits: np.ndarray, small: bool) -> np.ndarray:
+        if not goes_by_counts(self.job, self.design.terms):
+            return np.asarray(self.moments(splits, small).gram)[:, TRAIN]
+        of_counts = partial(_grams, rows=self.job.rows, frame=self.frame, design=self.design, small=small)
+        return np.asarray(across_devices(of_counts, counts_of(self.job, splits)))
 
     def moments_by_part(self, splits: np.ndarray) -> Callable[[slice], Moments]:
         job, pieces = self.job, pieces_of(self.job.plan, splits)

@@ -123,6 +123,11 @@ def counted_moments(
     ]
 
 
+def counted_grams(counts: Counts, rows: Rows, frame: Frame, *, design: Design) -> Any:
+    """Of the training sides alone."""
+    return counted_moments(design, frame, 0.0, rows, counts, lambda part: (part,))[0].gram
+
+
 def sum_with_counts(function: Callable[[Rows, Any], Any], rows: Rows, counts: Counts, width: int) -> Any:
     """Add up ``function(tile, its counts)``, which holds about ``width`` numbers per row besides them."""
     n_splits, n_rows = counts.of_rows.shape

@@ -13,7 +13,6 @@ from jaxml.core.algebra import bordered, from_diagonal, namespace
 from jaxml.core.compiling import kernel
 from jaxml.core.cores import across_devices
 from jaxml.core.loops import loops
-from jaxml.core.plan import TRAIN
 from jaxml.core.protocol import Cost, Fit, Fits, Hyper, Job
 from jaxml.core.status import Status
 from jaxml.core.tiles import Rows, products
@@ -57,7 +56,7 @@ class SharedCurvature(MomentPath):
     def run(self, splits: np.ndarray, hyper: Hyper, small: bool) -> Fits:
         job, design, objective = self.job, self.design, self.objective
         store_terms = 16 * job.length * design.terms.size <= job.budget
-        grams, frames = np.asarray(self.moments(splits, small).gram)[:, TRAIN], self.frames(len(splits))
+        grams, frames = self.training_grams(splits, small), self.frames(len(splits))
         if self.on_host and (job.plan.n_splits or job.length > _TINY_FIT or not small):
             with np.errstate(all="ignore"):  # As in a kernel, failure shows as NaN.
                 pose = OnHost(objective, design, self.frame, job, job.weights(splits), store_terms).pose

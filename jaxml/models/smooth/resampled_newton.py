@@ -4,7 +4,7 @@ Every resample starts there. Its own Hessian there is one more product of the co
 and changes so little on the way that a few steps with it converge. A fit that takes more is declined.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -19,7 +19,7 @@ from jaxml.core.tiles import Rows, products, sum_rows
 from jaxml.models.basis import Coefficients, Design, Frame, expand
 from jaxml.models.moments.path import MomentPath
 from jaxml.models.moments.row_sets import Counts, counts_of, goes_by_counts
-from jaxml.models.moments.sums import counted_moments, geometry, sum_with_counts
+from jaxml.models.moments.sums import counted_grams, geometry, sum_with_counts
 from jaxml.models.objective import Objective
 from jaxml.models.smooth.quasi_newton import MIN_PIVOT
 from jaxml.solvers import newton, relative_step
@@ -119,9 +119,7 @@ def _from_centre(
     objective, y, n_splits = objective.at(line), rows.y[:, 0], len(counts.of_rows)
     weighted = rows._replace(weight=objective.weights(y, rows.weight))
 
-    def grams(rows: Rows) -> Any:
-        return counted_moments(design, frame, 0.0, rows, counts, lambda part: (part,))[0].gram
-
+    grams = partial(counted_grams, counts, frame=frame, design=design)
     own_grams = grams(rows) if design.standardize else gram[None]
     penalty = jax.vmap(lambda gram: _penalty(design, frame, gram, line["alpha"]))(own_grams)
     eta = centre[None] @ expand(design.terms, frame, rows.X, rows.weight)

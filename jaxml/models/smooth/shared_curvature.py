@@ -99,9 +99,11 @@ def _minimise(problem: Problem, walk: _Walk, alpha: Any) -> tuple[_Walk, Any]:
         )
         return search._replace(walk=walk, radius=radius, steps=search.steps + active)
 
+    def stops_sharing(search: _Search) -> Any:
+        return search.walk.own | (search.refreshes > 0)
+
     def refresh(search: _Search) -> _Search:
-        walk = search.walk
-        own = walk.own | (search.refreshes > 0) | (alpha == 0) | ~search.sound.all()
+        walk, own = search.walk, stops_sharing(search) | (alpha == 0) | ~search.sound.all()
         # Damping in proportion to the gradient covers directions in which a robust loss is straight.
         damping = 0.03 * slope(walk) / start.unit + MIN_PIVOT / 100
         hessian = problem.hessian(walk.x, own) + problem.as_blocks(damping[:, None, None] * problem.typical)
@@ -119,7 +121,7 @@ def _minimise(problem: Problem, walk: _Walk, alpha: Any) -> tuple[_Walk, Any]:
         first = search.rounds == 0
         moving = ~first & (search.sound & (search.residual > objective.tol)).any()
         search = when(moving, move, search)
-        price = xp.minimum(2 + block_size / xp.where(search.walk.own, 6, 4 * n_splits), _MAX_PRICE)
+        price = xp.minimum(2 + block_size / xp.where(stops_sharing(search), 6, 4 * n_splits), _MAX_PRICE)
         stale = (search.walk.debt >= price) | (~first & ~moving) | needs_own(search)
         search = when(stale, refresh, search)
         search = when(stale | first, factorise, search)
