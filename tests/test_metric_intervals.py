@@ -135,6 +135,7 @@ def test_refused(changes, message):
         ([0.97, 0.03], [0.95, 0.8], 150),
         ([0.6, 0.35, 0.05], [0.9, 0.8, 0.4], 100),
         ([0.05] * 20, [0.3] * 20, 120),
+        ([0.1107] * 9 + [0.0037], [0.99] * 9 + [0.85], 2700),
     ],
 )
 def test_balanced_accuracy_is_covered_with_rare_classes(shares, recalls, n_rows):
@@ -144,5 +145,4 @@ def test_balanced_accuracy_is_covered_with_rare_classes(shares, recalls, n_rows)
         label = np.where(random.random(len(y)) < np.take(recalls, y), y, (y + 1) % len(shares))
         found = interval("balanced_accuracy", y, label, n_resamples=20)
         covered.append(found.low <= np.mean(recalls) <= found.high)
-    # In the long run they cover 98, 93 and 95%.
     assert 0.9 <= np.mean(covered) < 1

@@ -74,12 +74,13 @@ def wilson(share: Any, count: Any, level: float) -> Ends:
 def mean_of_shares(shares: np.ndarray, counts: np.ndarray, level: float) -> Ends:
     """Of independent shares. Resampling would find no doubt in a few trials that all came out alike.
 
-    Price and Bonett's (2004) added trials, with a divisor that keeps the variance of many small counts.
+    Price and Bonett's (2004) added trials, which here go mostly to the small counts, where the doubt is.
+    The divisor keeps the variance of many small counts.
     """
-    z, n_shares = ndtri((1 + level) / 2), len(shares)
-    padded = counts + z**2 / n_shares
-    shrunk = (shares * counts + z**2 / 2 / n_shares) / padded
-    reach = z * np.sqrt((shrunk * (1 - shrunk) / (padded - 1 + 1 / n_shares)).sum()) / n_shares
+    z, part = ndtri((1 + level) / 2), 1 / counts / (1 / counts).sum()
+    padded = counts + z**2 * part
+    shrunk = (shares * counts + z**2 / 2 * part) / padded
+    reach = z * np.sqrt((shrunk * (1 - shrunk) / (padded - 1 + part)).sum()) / len(shares)
     return np.minimum(shrunk.mean() - reach, shares.mean()), np.maximum(shrunk.mean() + reach, shares.mean())
 
 
