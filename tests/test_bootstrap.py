@@ -89,6 +89,14 @@ def test_many_terms_equal_a_loop(alpha, degree, n_columns):
     assert_allclose(result.test["mse"], errors, rtol=1e-9)
 
 
+def test_many_terms_that_the_penalty_dwarfs_keep_their_digits():
+    X, y = peers.regression(400, 60)
+    result = jm.bootstrap(jm.Ridge(5), X * 1e-12, y, n_resamples=16)
+    assert result.path == "conjugate gradients"
+    expected = [(y[train] - y[train].mean()) @ X[train] * 1e-12 / 5 for train, _ in result.splits]
+    assert_allclose(result.coef, expected, rtol=1e-8)
+
+
 def test_many_terms_notice_a_missing_level_and_a_far_target():
     X, y = peers.regression(400, 60)
     X[:, 0], y[-1] = np.arange(400) == 0, 1e12

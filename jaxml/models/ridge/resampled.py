@@ -88,13 +88,16 @@ class RidgeByConjugateGradients(MomentPath):
         job, problem = self.job, self._whitened
         counts = cast(CountedPlan, job.plan).small_counts(splits, job.data.n_rows)
         probe, goal = np.random.default_rng(0).normal(size=len(problem.pull)), _GOAL * norm(problem.residuals)
+        # A coefficient that the penalty all but removes should have as many digits as the others.
+        shares = np.einsum("rt,rt->t", problem.terms, problem.terms)
+        finest = np.sqrt(shares.min(where=shares > 0, initial=1))
 
         def of_part(part: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             own = counts[part]
             # Only a right side from outside the data shows a direction that the resample leaves open.
             gain = norm(problem.solve(own, np.tile(probe, (len(own), 1)), _PROBE_GOAL), axis=1)
             right = own * problem.residuals @ problem.terms - problem.pull
-            change = problem.solve(own, np.where(np.isnan(gain)[:, None], np.nan, right), goal)
+            change = problem.solve(own, np.where(np.isnan(gain)[:, None], np.nan, right), finest * goal)
             squares, sides = (problem.residuals - change @ problem.terms.T) ** 2, (own, own == 0)
             errors = np.column_stack([dots(side, squares) / (side @ job.data.weight) for side in sides])
             return change @ problem.whiten, errors, goal * gain / np.sqrt(dots(own, squares))
