@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
 from sklearn import linear_model
 from sklearn.datasets import load_iris
 
@@ -171,6 +172,13 @@ def test_a_far_row_does_not_hide_a_wide_lassos_columns():
     assert_allclose(jm.Lasso(0.1).fit(X, y).coef_[:2], [2.5, -2.5], atol=0.3)
 
 
+def test_more_copies_of_a_column_than_the_working_set_holds():
+    X, y = peers.regression(60, 300)
+    alone = jm.Lasso(0.05).fit(X, y)
+    copies = np.hstack([X, np.repeat(X[:, [abs(alone.coef_).argmax()]], 600, axis=1)])
+    assert_allclose(jm.Lasso(0.05).fit(copies, y).predict(copies), alone.predict(X), atol=1e-8)
+
+
 def test_a_class_of_one_row_under_a_slight_penalty():
     """With four classes the penalty is flat along a shift of them all, so steps along it never shrink."""
     random, alpha = np.random.default_rng(0), 1e-4
@@ -180,3 +188,21 @@ def test_a_class_of_one_row_under_a_slight_penalty():
     pull = (np.eye(4)[y] - model.predict_proba(X)).T @ X / alpha
     assert_allclose(pull[model.coef_ != 0], np.sign(model.coef_[model.coef_ != 0]), atol=1e-4)
     assert abs(pull).max() < 1 + 1e-4
+
+
+@pytest.mark.parametrize(
+    ("model", "far", "slope"),
+    [
+        (jm.HuberRegression(alpha=0.1, l1_ratio=1.0, delta=1.0), 1, lambda y, eta: np.clip(y - eta, -1, 1)),
+        (jm.LogisticRegression(1e-4, l1_ratio=1.0), 1e3, lambda y, eta: y - expit(eta)),
+    ],
+)
+def test_wide_fits_whose_first_steps_keep_more_terms_than_there_is_room_for(model, far, slope):
+    random = np.random.default_rng(2)
+    X = random.normal(size=(60, 400))
+    y = X[:, :5] @ [2, -2, 1, 1, -1] + random.normal(size=60)
+    X[5], y = far * X[5], 1 * (y > 0) if hasattr(model, "predict_proba") else y
+    coef = model.fit(X, y).coef_.ravel()
+    pull = slope(y, X @ coef + model.intercept_) @ X / model.alpha
+    assert_allclose(pull[coef != 0], np.sign(coef[coef != 0]), atol=1e-6)
+    assert abs(pull).max() < 1 + 1e-6

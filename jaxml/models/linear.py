@@ -50,6 +50,7 @@ class Linear:
     lasso: bool = False
     """Whether it is least squares with alpha on the scale of the mean loss."""
     wide: bool = False
+    only_l1: bool = False
     predicts_in_numpy = True
 
     @property
@@ -82,8 +83,7 @@ class Linear:
         return solve(self.design, basis, rows, hyper["degree"], alpha)
 
     def _fit_sparse(self, frame: Frame, rows: Rows, line: Hyper) -> Fit:
-        objective = cast(Objective, self.objective)
-        width = widths(self.design, len(rows.y), objective)[-1]
+        objective, width = cast(Objective, self.objective), self.rooms(len(rows.y))[-1]
 
         def of_target(y: Any) -> Fit:
             return proximal.along_alphas(
@@ -94,6 +94,10 @@ class Linear:
         return Fit(
             Coefficients(coef.coef.reshape(-1, self.design.terms.size)), *(each.max() for each in rest)
         )
+
+    def rooms(self, n_rows: int) -> list[int]:
+        """A lasso's steps are exact, so they never keep more terms than there are rows."""
+        return widths(self.design, n_rows, cast(Objective, self.objective), self.lasso and self.only_l1)
 
     def predict(self, basis: Frame, params: Coefficients, X: Any) -> Any:
         return products(params.coef, expand(self.design.terms, basis, X, axis=1)).mT
@@ -110,7 +114,7 @@ class Linear:
         if self.objective is not None:
             order = rank * self.objective.n_outputs
             if self.design.termwise:
-                order = widths(self.design, n, self.objective)[-1]
+                order = self.rooms(n)[-1]
             held = n if self.objective.lacks_curvature or self.design.termwise else tile
             fit_flops = 50.0 * n * order * (order + 20)
         fit_bytes = (
@@ -147,6 +151,7 @@ def routes(model: Linear, job: Job, hyper: Hyper, *, fast: bool) -> list[Route]:
             design=replace(model.design, terms=terms, termwise=termwise),
             objective=None if model.lasso and not termwise else model.objective,
             wide=bool(wide[line[first]]),
+            only_l1=bool(ratio[first] == 1),
         )
         _check_size(chosen, plan.n_rows)
         own = {name: hyper[name][members] for name in (*chosen.shared, "alpha")}
@@ -165,7 +170,7 @@ def _fast_paths(model: Linear, job: Job, hyper: Hyper, n_train: int) -> tuple[Pa
         if len(hyper["alpha"]) == 1 and resamples_lie_close(job, design, objective):
             return ResampledNewton(job, design, objective, {name: v[0] for name, v in hyper.items()}), shared
         return (shared,) if model.wide else (*_in_float32(SharedCurvature, job, design, objective), shared)
-    rooms = widths(design, round_up(n_train), objective)
+    rooms = model.rooms(round_up(n_train))
     if model.lasso:
         if not model.wide and design.terms.size >= _MANY_TERMS:
             rooms.insert(0, 0)

@@ -39,7 +39,7 @@ class Course(NamedTuple):
 
 class Solutions(NamedTuple):
     x: Any
-    """NaN where the solution was not reached, as when it has more variables than the width."""
+    """NaN where the solution was not reached."""
     condition: Any
     """A lower bound on the inverse of the smallest eigenvalue that was met on the way."""
 
@@ -50,6 +50,8 @@ class _Place(NamedTuple):
     sign: Any
     pull: Any
     """Minus the quadratic's gradient at x, without the drift."""
+    pressing: Any = False
+    """The variables that the last segment left out, and that would have entered on its way."""
 
 
 class _Knots(NamedTuple):
@@ -75,8 +77,10 @@ def minimise(quadratic: Quadratic, x: Any, gradient: Any, penalty: Any, allowed:
     """The minimum of the quadratic with this gradient at x, plus ``penalty @ |x|``.
 
     With very many variables, each round minimises over those nearest to entering, until no other would.
+    If they fill the width before that, it gives the minimum so far, with an infinite condition.
     """
-    if (width := quadratic.width) == len(x):
+    # Without damping, a round may end with a term for every row, and each further one is then a zero pivot.
+    if (width := quadratic.width) == len(x) or quadratic.rooted:
         return _from_here(quadratic, x, gradient, penalty, allowed)
     slack, unpenalised = _slack(gradient, allowed), allowed & (penalty == 0)
 
@@ -84,13 +88,17 @@ def minimise(quadratic: Quadratic, x: Any, gradient: Any, penalty: Any, allowed:
         (x, _), gradient, rounds, _ = state
         index = _nearest((jnp.abs(gradient) - penalty) / slack, (x != 0) | unpenalised, allowed, width)
         inside = [gather(array, index) for array in (x, gradient, penalty, allowed)]
-        found = _from_here(quadratic.within(index), *inside)
+        found = _from_here(Quadratic.dense(quadratic.block(index), width), *inside)
         gradient += quadratic.times(index, (found.x - inside[0])[None])[0]
         pulled = allowed & (jnp.abs(gradient) > penalty + slack)
         x, entering = x.at[index].set(found.x), pulled.sum() > gather(pulled, index).sum()
         stuck = (jnp.count_nonzero((x != 0) | unpenalised) >= width) | (rounds > width)
-        x = jnp.where(jnp.isnan(found.x).any() | (entering & stuck), jnp.nan, x)
-        return Solutions(x, found.condition), gradient, rounds + 1, entering & ~stuck
+        return (
+            Solutions(x, jnp.where(entering, jnp.inf, found.condition)),
+            gradient,
+            rounds + 1,
+            entering & ~stuck,
+        )
 
     state = Solutions(x, jnp.float64(1)), gradient, jnp.int32(0), jnp.bool(True)
     return jax.lax.while_loop(lambda state: state[-1], improve, state)[0]
@@ -113,10 +121,13 @@ def step(
 
     Also gives a factor for the gradient. Where the curvature is too slight for a Hessian to show, a step
     falls short, and only a gradient that is small even when so magnified means that x is near the minimum.
+    The factor is infinite if the width had no room for that minimum.
     """
     found = minimise(quadratic, x * scale * allowed, gradient / scale, penalty / scale, allowed)
     doubtful = (found.condition > _DOUBTFUL_CONDITION) & (not quadratic.rooted)
-    return jnp.where(allowed, found.x / scale - x, 0), jnp.where(doubtful, RIDGE**-0.5, 1.0)
+    crowded = jnp.isinf(found.condition) & (quadratic.width < len(x))
+    magnifier = jnp.select([crowded, doubtful], [jnp.inf, RIDGE**-0.5], 1.0)
+    return jnp.where(allowed, found.x / scale - x, 0), magnifier
 
 
 def violation(x: Any, gradient: Any, penalty: Any) -> Any:
@@ -132,7 +143,9 @@ def _follow(quadratic: Quadratic, course: Course, place: _Place, stops: Any, *, 
     def advance(state: tuple[_Place, Solutions, Any, Any]) -> tuple[_Place, Solutions, Any, Any]:
         place, found, condition, work = state
         excess = jnp.abs(place.pull + place.time * course.drift) - course.penalty - place.time * course.rate
-        index = _nearest(excess / slack, (place.sign != 0) | course.unpenalised, course.allowed, width)
+        # Copies of an active column are as near as can be, and must not crowd out those that will enter.
+        excess = excess / slack + place.pressing / _SLACK
+        index = _nearest(excess, (place.sign != 0) | course.unpenalised, course.allowed, width)
 
         def part(array: Any) -> Any:
             return array if width == size else gather(array, index)
@@ -140,23 +153,24 @@ def _follow(quadratic: Quadratic, course: Course, place: _Place, stops: Any, *, 
         def whole(array: Any) -> Any:
             return array if width == size else jnp.zeros((*array.shape[:-1], size)).at[..., index].set(array)
 
-        start = _Place(place.time, *map(part, place[1:]))
+        start = _Place(place.time, *map(part, place[1:4]))
         inside = Course(*map(part, course))
         swept = sweep(quadratic, index, (start.sign != 0) | inside.unpenalised, eager)
         knots = _segment(swept, inside, start, end, slack)
         if width == size:
             time, x, sign = (array[knots.last] for array in knots[1:4])
             pull = place.pull - quadratic.times(index, (x - start.x)[None])[0]
+            pressing = place.pressing
         else:
             pulls = place.pull - quadratic.times(index, knots.x - start.x)
             outside = course._replace(allowed=course.allowed.at[index].set(False))
-            time, x, sign, pull = _last_valid(knots, pulls, outside, slack)
+            time, x, sign, pull, pressing = _last_valid(knots, pulls, outside, slack)
         passed, condition = (time <= stops) & (stops <= place.time), jnp.maximum(condition, knots.condition)
         found = Solutions(
             jnp.where(passed[:, None], whole(_interpolate(knots, stops)), found.x),
             jnp.where(passed, condition, found.condition),
         )
-        return _Place(time, whole(x), whole(sign), pull), found, condition, work + knots.last + 4
+        return _Place(time, whole(x), whole(sign), pull, pressing), found, condition, work + knots.last + 4
 
     def unfinished(state: tuple[_Place, Solutions, Any, Any]) -> Any:
         place, _, _, work = state
@@ -164,6 +178,7 @@ def _follow(quadratic: Quadratic, course: Course, place: _Place, stops: Any, *, 
         return ((place.time > end) | (work == 0)) & has_room & (work < 50 * width + 500)
 
     blank = Solutions(jnp.full((len(stops), size), jnp.nan), jnp.ones(len(stops)))
+    place = place._replace(pressing=jnp.zeros(size, bool))
     return jax.lax.while_loop(unfinished, advance, (place, blank, jnp.float64(1), jnp.int32(0)))[1]
 
 
@@ -255,14 +270,15 @@ def _last_valid(knots: _Knots, pulls: Any, outside: Course, slack: Any) -> _Plac
     time, number = knots.time[:, None], jnp.arange(len(knots.time))
     pulled, limit = pulls + time * outside.drift, outside.penalty + time * outside.rate
     broken = outside.allowed & (jnp.abs(pulled) > limit + slack)
-    invalid = broken.any(axis=1) & (number > 0) & (number <= knots.last)
+    broken &= ((number > 0) & (number <= knots.last))[:, None]
+    invalid = broken.any(axis=1)
     after = jnp.where(invalid.any(), invalid.argmax(), knots.last)
     now, last = (limit[j] - jnp.sign(pulled[after]) * pulled[j] for j in (after - 1, after))
     left = jnp.where(broken[after], last / (last - jnp.maximum(now, 0)), 0).max()
     time, x, pull = (
         array[after] + left * (array[after - 1] - array[after]) for array in (*knots[1:3], pulls)
     )
-    return _Place(time, x, knots.sign[after - invalid.any()], pull)
+    return _Place(time, x, knots.sign[after - invalid.any()], pull, broken.any(axis=0))
 
 
 def _interpolate(knots: _Knots, times: Any) -> Any:

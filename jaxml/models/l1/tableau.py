@@ -34,13 +34,6 @@ class Quadratic(NamedTuple):
             return cls(lambda _: matrix, lambda _, vectors: vectors @ matrix, len(matrix))
         return cls(lambda i: gather(matrix, i)[:, i], lambda i, vectors: vectors @ gather(matrix, i), width)
 
-    def within(self, index: Any) -> "Quadratic":
-        """Of these variables alone."""
-        block = self.block(index)
-        if not self.rooted:
-            return self.dense(block, len(index))
-        return Quadratic(lambda _: block, lambda _, vectors: vectors @ block.T @ block, len(index), True)
-
     def plus_diagonal(self, diagonal: Any) -> "Quadratic":
         def block(index: Any) -> Any:
             added = jnp.diag(diagonal[index])

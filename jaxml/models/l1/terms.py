@@ -70,16 +70,16 @@ def to_model_terms(design: Design, shape: Geometry) -> UnitMoments:
     return UnitMoments(gram / outer(spread, spread), spread, varies, basis / spread[..., None], trusted)
 
 
-def widths(design: Design, n_rows: int, objective: Objective) -> list[int]:
+def widths(design: Design, n_rows: int, objective: Objective, within_rank: bool) -> list[int]:
     """The room for non-zero coefficients in successive attempts.
 
     A pure L1 penalty keeps no more terms than there are rows, and far fewer in a classifier. Spare room saves
-    changes of the working set. An elastic net may keep all the terms.
+    changes of the working set. An elastic net, or a damped step, may keep all the terms.
     """
-    size, spare = design.terms.size * objective.n_outputs, 0 if objective.classifier else n_rows // 2
-    enough = min(size, objective.n_outputs * n_rows + max(spare, 32), MAX_WIDTH)
+    most = min(design.terms.size * objective.n_outputs, MAX_WIDTH)
+    enough = min(most, objective.n_outputs * n_rows + max(0 if objective.classifier else n_rows // 2, 32))
     smaller = [width for width in (256, 1024, 4096) if enough > 1024 and 2 * width <= enough]
-    return [*smaller, enough, *([min(size, 4 * enough, MAX_WIDTH)] if enough < min(size, MAX_WIDTH) else [])]
+    return [*smaller, enough, *([] if within_rank or enough == most else [min(most, 4 * enough)])]
 
 
 def working_bytes(n_rows: int, size: int, width: int, n_paths: int) -> float:

@@ -130,6 +130,9 @@ def minimise(problem: RowProblem, x: Any) -> Fit:
             step = jnp.where(settled, predicted, step)
             step = jnp.where(done & ~(value(x + step) <= value(x)), 0, step)
             reach = jnp.where(settled, _NARROWING * reach, reach)
+        # A step without room still descends, and may free some. At rest, it never will.
+        stuck = jnp.isinf(magnifier) & (settled | (length <= objective.tol * unit))
+        done, residual = done & ~stuck, jnp.where(stuck, jnp.nan, residual)
         fraction = _line_search(slope_along, first, 1e-3 if blurs else 0.5, settled)
         status = jnp.select(
             [done & precise, ~jnp.isfinite(steepness)],
