@@ -1,6 +1,6 @@
 """A ``Problem``'s passes for NumPy arrays, so that only the loss's derivatives are compiled.
 
-The solver's own steps are on small arrays. NumPy takes a fifth of a millisecond for one, where XLA would take
+The solver's own steps are on small arrays. NumPy takes under a millisecond for one, where XLA would take
 one to three seconds to compile it. BLAS makes the Hessians, in half of XLA's operations.
 """
 
