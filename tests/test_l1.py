@@ -179,6 +179,7 @@ def test_more_copies_of_a_column_than_the_working_set_holds():
     assert_allclose(jm.Lasso(0.05).fit(copies, y).predict(copies), alone.predict(X), atol=1e-8)
 
 
+@pytest.mark.slow
 def test_a_class_of_one_row_under_a_slight_penalty():
     """With four classes the penalty is flat along a shift of them all, so steps along it never shrink."""
     random, alpha = np.random.default_rng(0), 1e-4
