@@ -144,6 +144,15 @@ def gather(array: Any, index: Any) -> Any:
     return array.at[index].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
+def as_slice(index: np.ndarray) -> Any:
+    """Slices copy several times faster than index arrays, which shows in leave-one-out's million cells."""
+    step = int(index[1] - index[0]) if len(index) > 1 else 1
+    if abs(step) != 1 or (np.diff(index) != step).any():
+        return index
+    stop = int(index[-1]) + step
+    return slice(int(index[0]), stop if stop >= 0 else None, step)
+
+
 def take(rows: Rows, index: Any) -> Rows:
     return Rows(*(gather(array, index) for array in rows))
 

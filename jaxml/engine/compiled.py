@@ -15,13 +15,14 @@ from jaxml.core.cores import in_order
 from jaxml.core.devices import placed_on
 from jaxml.core.protocol import Fit, Model, Route
 from jaxml.core.status import Status
+from jaxml.core.tiles import as_slice
 from jaxml.engine.blocks import Block
 from jaxml.engine.checkpoint import Checkpoint
 from jaxml.engine.cluster import Workers, workers_for
 from jaxml.engine.outcome import Outcome
 from jaxml.engine.progress import progress_bar
 from jaxml.engine.schedule import schedule
-from jaxml.engine.tasks import Record, Task, as_slice
+from jaxml.engine.tasks import Record, Task
 from jaxml.engine.vmapped import Vmapped
 from jaxml.storage.archive import CannotStore
 

@@ -16,6 +16,7 @@ from jaxml.core.devices import placed_on
 from jaxml.core.plan import TEST
 from jaxml.core.protocol import Fit, Fits, Job, Model, Output, Route
 from jaxml.core.status import Status
+from jaxml.core.tiles import as_slice
 from jaxml.engine.blocks import UNUSED, Block
 from jaxml.engine.outcome import Request
 from jaxml.engine.scoring import BlockScores
@@ -94,12 +95,3 @@ class Task:
         for kind in request.held_out:
             outputs = [by_candidate(scores.outputs(kind, position, TEST)) for position in range(count)]
             record.held_out[kind] = np.concatenate(outputs)
-
-
-def as_slice(index: np.ndarray) -> Any:
-    """Slices copy several times faster than index arrays, which shows in leave-one-out's million cells."""
-    step = int(index[1] - index[0]) if len(index) > 1 else 1
-    if abs(step) != 1 or (np.diff(index) != step).any():
-        return index
-    stop = int(index[-1]) + step
-    return slice(int(index[0]), stop if stop >= 0 else None, step)

@@ -13,7 +13,7 @@ import numpy as np
 from jaxml.core.algebra import diagonal, eigh, outer
 from jaxml.core.compiling import EPS
 from jaxml.core.cores import in_threads, n_threads_for, serial_lapack
-from jaxml.core.tiles import Rows
+from jaxml.core.tiles import Rows, as_slice
 from jaxml.models.basis import Design, Frame, expand, rounding_level, without_rounding_noise
 from jaxml.models.plain.qr import term_noise
 
@@ -64,8 +64,7 @@ def over_tiles(
     height, n_threads = max(_TILE_CELLS // size, 4 * size), n_threads_for(len(live) * size * (4 * size + 400))
 
     def of_tile(start: int) -> Any:
-        index = live[start : start + height]
-        run = slice(index[0], index[-1] + 1) if index[-1] - index[0] < len(index) else index
+        run = as_slice(live[start : start + height])
         tile = Rows(*(array[run] for array in rows))
         # With the rows along the inner axis, NumPy's loops are long however few the columns.
         X = without_rounding_noise(frame, tile._replace(X=np.asfortranarray(tile.X))).X

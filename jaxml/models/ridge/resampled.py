@@ -46,6 +46,8 @@ class _Whitened(NamedTuple):
     penalty: np.ndarray
     pull: np.ndarray
     """The penalty's gradient."""
+    finest: float
+    """The shortest term's norm: a coefficient that the penalty all but removes needs its digits too."""
 
     def times(self, counts: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         found = vectors @ self.penalty
@@ -88,16 +90,15 @@ class RidgeByConjugateGradients(MomentPath):
         job, problem = self.job, self._whitened
         counts = cast(CountedPlan, job.plan).small_counts(splits, job.data.n_rows)
         probe, goal = np.random.default_rng(0).normal(size=len(problem.pull)), _GOAL * norm(problem.residuals)
-        # A coefficient that the penalty all but removes should have as many digits as the others.
-        shares = np.einsum("rt,rt->t", problem.terms, problem.terms)
-        finest = np.sqrt(shares.min(where=shares > 0, initial=1))
 
         def of_part(part: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             own = counts[part]
             # Only a right side from outside the data shows a direction that the resample leaves open.
             gain = norm(problem.solve(own, np.tile(probe, (len(own), 1)), _PROBE_GOAL), axis=1)
             right = own * problem.residuals @ problem.terms - problem.pull
-            change = problem.solve(own, np.where(np.isnan(gain)[:, None], np.nan, right), finest * goal)
+            change = problem.solve(
+                own, np.where(np.isnan(gain)[:, None], np.nan, right), problem.finest * goal
+            )
             squares, sides = (problem.residuals - change @ problem.terms.T) ** 2, (own, own == 0)
             errors = np.column_stack([dots(side, squares) / (side @ job.data.weight) for side in sides])
             return change @ problem.whiten, errors, goal * gain / np.sqrt(dots(own, squares))
@@ -126,5 +127,7 @@ class RidgeByConjugateGradients(MomentPath):
         centre = with_level(coef[None], self.y_shift)
         trusted = refit_status(design, self.frame, centre, ridge.coef_error).item() == Status.OK
         whiten = whitening(moments.gram[0] + penalty) * (1 if trusted else np.nan)
-        pushed = whiten @ penalty
-        return _Whitened(centre, whiten, terms @ whiten.T, y - terms @ coef, pushed @ whiten.T, pushed @ coef)
+        pushed, white = whiten @ penalty, terms @ whiten.T
+        shares = np.einsum("rt,rt->t", white, white)
+        finest = np.sqrt(shares.min(where=shares > 0, initial=1))
+        return _Whitened(centre, whiten, white, y - terms @ coef, pushed @ whiten.T, pushed @ coef, finest)

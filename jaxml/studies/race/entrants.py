@@ -118,9 +118,9 @@ class _Stepper:
             try:
                 return self._compiled(self.rows, line, small=False)
             except jax.errors.JAXTypeError:  # It loops in Python, or calls NumPy or SciPy.
-                self._traceable = False
+                self._traceable, self.rows = False, jax.device_put(self.rows)
                 self.remark = "could not be compiled as a whole, so its times include Python's"
-        return jax.block_until_ready(self._plain(jax.device_put(self.rows), line))
+        return jax.block_until_ready(self._plain(self.rows, line))
 
     def read(self, result: Any) -> Finish:
         solution, steps, passes, status = jax.tree.map(np.asarray, result)
